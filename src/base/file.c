@@ -1,0 +1,75 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int file_open(const char *path, int flags)
+{
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, 0666);
+}
+
+void file_close(int fd)
+{
+    syscall(SYS_close, fd);
+}
+
+bool file_write(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        long written = TEMP_FAILURE_RETRY(syscall(SYS_write, fd, (char *)data + done, size - done));
+        if (written <= 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
+bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
+{
+    return TEMP_FAILURE_RETRY(syscall(SYS_pread64, fd, data, size, offset)) == (long)size;
+}
+
+size_t file_read(int fd, void *data, size_t size)
+{
+    long got = TEMP_FAILURE_RETRY(syscall(SYS_read, fd, data, size));
+    return got > 0 ? (size_t)got : 0;
+}
+
+bool file_read_string(const char *path, char *string, size_t size)
+{
+    int fd = file_open(path, O_RDONLY);
+    if (fd < 0)
+        return false;
+    string[file_read(fd, string, size - 1)] = '\0';
+    file_close(fd);
+    return true;
+}
+
+void file_each_line(const char *path, char *buffer, size_t size,
+                    void (*visit)(char *line, void *context), void *context)
+{
+    int fd = file_open(path, O_RDONLY);
+    if (fd < 0)
+        return;
+    bool too_long = false;
+    for (size_t held = 0, got; (got = file_read(fd, buffer + held, size - held));) {
+        char *line = buffer, *end = buffer + held + got;
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
+             line = newline + 1) {
+            *newline = '\0';
+            if (!too_long)
+                visit(line, context);
+            too_long = false;
+        }
+        held = (size_t)(end - line);
+        if (held == size) {
+            too_long = true;
+            held = 0;
+        }
+        memmove(buffer, line, held);
+    }
+    file_close(fd);
+}

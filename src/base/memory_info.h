@@ -1,0 +1,15 @@
+/* What the kernel says about this process's memory. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* The cgroup's limit, or RAM if that is less. root is put before every path: "" outside tests. */
+size_t memory_available(const char *root);
+
+struct memory_use {
+    size_t resident;
+    size_t anonymous; /* the part that no file backs, which the kernel cannot drop */
+};
+
+/* Zeroes if /proc cannot be read. Keeps errno. */
+struct memory_use memory_in_use(void);

@@ -1,0 +1,120 @@
+#include "base/os.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which is harmless */
+#endif
+
+size_t os_page_size;
+
+void os_start(void)
+{
+    os_page_size = getauxval(AT_PAGESZ);
+}
+
+static bool advise(void *address, size_t size, int advice)
+{
+    int saved = errno;
+    bool done = madvise(address, size, advice) == 0;
+    errno = saved;
+    return done;
+}
+
+static void *map_near(void *hint, size_t size)
+{
+    int saved = errno;
+    void *mapped = mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    errno = saved;
+    return mapped == MAP_FAILED ? NULL : mapped;
+}
+
+void *os_map(size_t size)
+{
+    return map_near(NULL, size);
+}
+
+/* A plain hint, because old kernels take MAP_FIXED_NOREPLACE for no more than that. */
+enum os_outcome os_map_at(void *address, size_t size)
+{
+    void *mapped = map_near(address, size);
+    if (!mapped)
+        return OS_REFUSED;
+    if (mapped != address) {
+        os_unmap(mapped, size);
+        return OS_OCCUPIED;
+    }
+    advise(address, size, MADV_NOHUGEPAGE);
+    return OS_MAPPED;
+}
+
+bool os_unmap(void *address, size_t size)
+{
+    int saved = errno;
+    bool done = munmap(address, size) == 0;
+    errno = saved;
+    return done;
+}
+
+bool os_purge(void *address, size_t size)
+{
+    return advise(address, size, MADV_DONTNEED);
+}
+
+void os_prefault(void *address, size_t size)
+{
+    advise(address, size, MADV_POPULATE_WRITE);
+}
+
+/* The advice is withdrawn at once: the huge page stays, khugepaged cannot refill what is purged
+ * later, and the mapping merges with its neighbours again. Where huge pages are turned off, the
+ * kernel ignores the advice and faults small pages in. */
+void os_prefault_huge(void *address, size_t size)
+{
+    advise(address, size, MADV_HUGEPAGE);
+    if (!advise(address, size, MADV_POPULATE_WRITE))
+        *(volatile char *)address = 0;
+    advise(address, size, MADV_NOHUGEPAGE);
+}
+
+static void futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout)
+{
+    int saved = errno;
+    syscall(SYS_futex, word, operation, value, timeout, NULL, 0);
+    errno = saved;
+}
+
+void os_wait(uint32_t *word, uint32_t value, unsigned timeout_ms)
+{
+    struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
+    futex(word, FUTEX_WAIT_PRIVATE, value, timeout_ms ? &timeout : NULL);
+}
+
+void os_wake_one(uint32_t *word)
+{
+    futex(word, FUTEX_WAKE_PRIVATE, 1, NULL);
+}
+
+uint64_t os_now_ms(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+/* The kernel's two random words are also the stack canary and the pointer guard, so only a
+ * mixture of both is ever stored. */
+uint64_t os_random(uint64_t purpose)
+{
+    uint64_t words[2];
+    memcpy(words, (const void *)getauxval(AT_RANDOM), sizeof words);
+    uint64_t mixed = scramble(scramble(words[0] + purpose) ^ words[1]) + words[0];
+    return mixed ^ mixed >> 32;
+}

@@ -1,0 +1,21 @@
+/* Where messages go: the log file, or the stderr that the process started with. */
+#pragma once
+
+#include "base/text.h"
+
+/* Sends output to this file; "%p" in the path is the pid at the time of writing. */
+void output_use_log(const char *path);
+/* Ties output to today's stderr, even if the program later closes or reuses descriptor 2. */
+void output_pin_stderr(void);
+void output_after_fork_in_child(void);
+
+/* Everything between these two leaves in one write if it fits the buffer. */
+struct text output_open(char *buffer, size_t size);
+void output_close(struct text *text);
+
+/* One line that starts with "sgipool: ". Keeps errno. */
+COLD PRINTF(1, 2) void output_message(const char *format, ...);
+
+/* Names a misuse of the heap and aborts. The hook, if any, runs in between. */
+COLD _Noreturn void output_fault(const char *fault, const void *address);
+extern HIDDEN void (*output_fault_hook)(void);

@@ -1,0 +1,19 @@
+/* Reads values as people type them. Words and units may be in any letter case. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* "200M", "200 MiB", "0.5g", "4096": units are powers of 1024. */
+bool parse_size(const char *text, size_t *bytes);
+/* "80%", "12.5 %", as a fraction. */
+bool parse_percentage(const char *text, double *fraction);
+/* Decimal digits alone, up to a bound. */
+bool parse_count(const char *text, int most, int *count);
+/* "USR2", "sigusr2", "12", "RTMIN+3": only signals that are safe to take over. */
+bool parse_signal(const char *text, int *number);
+
+bool parse_is_on(const char *text);
+bool parse_is_off(const char *text);
+
+/* How many letters must be added, dropped or changed to turn one name into the other. */
+size_t parse_distance(const char *name, size_t length, const char *known);

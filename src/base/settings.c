@@ -1,0 +1,240 @@
+#include "base/settings.h"
+
+#include "base/memory_info.h"
+#include "base/output.h"
+#include "base/parse.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PREFIX "SGIPOOL_"
+#define DEFAULT_SAMPLE (512 * KIB)
+#define SAMPLE_UNSET SIZE_MAX
+#define LEAST_SAMPLE 16
+#define LEAST_LIMIT MIB
+
+struct settings settings;
+
+static bool handler_given;
+static const char *handler_text;
+
+/* Programs overwrite their environment to set their title, so values that last are copied. */
+static char *keep(const char *directory, const char *text, size_t length)
+{
+    static char store[4 * PATH_MAX];
+    static size_t used;
+    char *copy = store + used;
+    used += 1 + (size_t)snprintf(copy, sizeof store - used, "%s%s%.*s", directory,
+                                 *directory ? "/" : "", (int)length, text);
+    if (used < sizeof store)
+        return copy;
+    used = (size_t)(copy - store);
+    return NULL;
+}
+
+/* The program may change directory before anything is written. */
+static const char *keep_path(const char *value)
+{
+    char directory[PATH_MAX] = "";
+    if (value[0] != '/' && !getcwd(directory, sizeof directory))
+        return NULL;
+    char *path = keep(directory, value, strlen(value));
+    if (!path)
+        return NULL;
+    snprintf(directory, sizeof directory, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+    return access(directory, F_OK) == 0 ? path : NULL;
+}
+
+static bool read_log(char *value)
+{
+    struct stat status;
+    const char *path = keep_path(value);
+    if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+        return false;
+    output_use_log(path);
+    return true;
+}
+
+static bool read_profile(char *value)
+{
+    return (settings.profile = keep_path(value));
+}
+
+static bool is_symbol(const char *text)
+{
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_$.0123456789";
+    return *text && !strchr(".0123456789", *text) && !text[strspn(text, letters)];
+}
+
+static bool read_handler(char *value)
+{
+    handler_given = true;
+    handler_text = keep("", value, strlen(value));
+    settings.oom_action = OOM_REPORT;
+    if (strcasecmp(value, "report") == 0 || parse_is_on(value))
+        return true;
+    if (strcasecmp(value, "abort") == 0 || parse_is_off(value)) {
+        settings.oom_action = parse_is_off(value) ? OOM_SILENT : OOM_ABORT;
+        return true;
+    }
+    if (strcasecmp(value, "exit") == 0 || strncasecmp(value, "exit:", 5) == 0) {
+        settings.oom_action = OOM_EXIT;
+        return !value[4] ||
+               parse_count(value + 5 + strspn(value + 5, " "), 255, &settings.exit_status);
+    }
+    char *colon = strrchr(value, ':');
+    settings.handler_symbol = colon ? colon + 1 : value;
+    settings.handler_library = colon ? keep("", value, (size_t)(colon - value)) : NULL;
+    return handler_text && colon != value && (!colon || settings.handler_library) &&
+           is_symbol(settings.handler_symbol);
+}
+
+static bool read_limit(char *value)
+{
+    double fraction;
+    settings.limit_text = value;
+    /* "0" could mean no limit or no memory. */
+    if (parse_is_off(value))
+        return strcmp(value, "0") != 0;
+    if (!parse_percentage(value, &fraction))
+        return parse_size(value, &settings.limit) && settings.limit >= LEAST_LIMIT;
+    if (!(fraction <= 1))
+        return false;
+    settings.limit = (size_t)(fraction * (double)memory_available(""));
+    return settings.limit >= LEAST_LIMIT;
+}
+
+static bool read_sample(char *value)
+{
+    settings.sample = parse_is_on(value) ? DEFAULT_SAMPLE : 0;
+    return parse_is_on(value) || parse_is_off(value) ||
+           (parse_size(value, &settings.sample) && settings.sample >= LEAST_SAMPLE &&
+            settings.sample <= 1024 * MIB);
+}
+
+static bool read_signal(char *value)
+{
+    return parse_is_off(value) || parse_signal(value, &settings.signal);
+}
+
+static bool read_stats(char *value)
+{
+    if (parse_is_on(value) || strcasecmp(value, "text") == 0)
+        settings.stats = STATS_TEXT;
+    if (strcasecmp(value, "json") == 0)
+        settings.stats = STATS_JSON;
+    return settings.stats || parse_is_off(value);
+}
+
+static bool read_max_size(char *value)
+{
+    settings.max_size = 0;
+    return parse_is_off(value) ||
+           (parse_size(value, &settings.max_size) && settings.max_size <= GREATEST_MAX_SIZE);
+}
+
+static bool read_huge_pages(char *value)
+{
+    settings.huge_pages = parse_is_on(value) || strcasecmp(value, "auto") == 0;
+    return settings.huge_pages || parse_is_off(value);
+}
+
+/* The log comes last, so that a mistake in another variable shows on the terminal. */
+static const struct setting {
+    const char *name;
+    bool (*read)(char *value);
+    const char *accepted;
+} table[] = {
+    {"OOM_HANDLER", read_handler, "report, abort, exit, exit:N (0 to 255), SYMBOL or LIB:SYMBOL"},
+    {"LIMIT", read_limit, "a size of 1M or more, such as 200M or 1.5G, or a share up to 100%"},
+    {"SAMPLE", read_sample, "a size from 16 bytes to 1G, such as 512K, or off"},
+    {"PROFILE", read_profile, "a path prefix in a directory that exists"},
+    {"SIGNAL", read_signal, "a signal that is safe to catch, such as USR2, SIGUSR2, 12 or RTMIN+1"},
+    {"STATS", read_stats, "text (or 1), json or off"},
+    {"MAX_SIZE", read_max_size, "a size from 0 to 4096"},
+    {"HUGE_PAGES", read_huge_pages, "auto or off"},
+    {"LOG", read_log, "the path of a file in a directory that exists"},
+};
+
+static _Noreturn void reject(const struct setting *setting, const char *value, const char *cause)
+{
+    output_message(PREFIX "%s=%.200s: %.500s%sexpected %s", setting->name, value, cause,
+                   *cause ? "; " : "", setting->accepted);
+    _exit(1);
+}
+
+void settings_reject_handler(const char *cause)
+{
+    reject(&table[0], handler_text, cause);
+}
+
+static void apply(const struct setting *setting, const char *typed)
+{
+    static const char spaces[] = " \t\r\n";
+    typed += strspn(typed, spaces);
+    size_t length = strlen(typed);
+    while (length && strchr(spaces, typed[length - 1]))
+        length--;
+    if (!length)
+        return;
+    char *value = keep("", typed, length);
+    if (!value || !setting->read(value))
+        reject(setting, value ? value : typed, "");
+}
+
+/* A name that holds a real one, or part of one, is nearer than any misspelling. */
+static const struct setting *nearest(const char *name, size_t length)
+{
+    const struct setting *best = table;
+    size_t least = SIZE_MAX;
+    for (const struct setting *row = table; row < table + COUNT_OF(table); row++) {
+        size_t known = strlen(row->name), distance = parse_distance(name, length, row->name);
+        if (length > 2 &&
+            (memmem(name, length, row->name, known) || memmem(row->name, known, name, length)))
+            distance = 0;
+        if (distance < least) {
+            least = distance;
+            best = row;
+        }
+    }
+    return best;
+}
+
+static void collect(char *const *environment, const char **values)
+{
+    for (; environment && *environment; environment++) {
+        if (strncmp(*environment, PREFIX, strlen(PREFIX)) != 0)
+            continue;
+        const char *name = *environment + strlen(PREFIX), *equals = strchrnul(name, '=');
+        size_t length = (size_t)(equals - name);
+        const struct setting *row = nearest(name, length);
+        if (strlen(row->name) != length || strncmp(row->name, name, length) != 0)
+            output_message("ignoring unknown setting " PREFIX "%.*s; did you mean " PREFIX "%s?",
+                           (int)min_size(length, 100), name, row->name);
+        else if (*equals && !values[row - table])
+            values[row - table] = equals + 1;
+    }
+}
+
+void settings_read(char *const *environment)
+{
+    const char *values[COUNT_OF(table)] = {0};
+    settings = (struct settings){
+        .max_size = DEFAULT_MAX_SIZE, .sample = SAMPLE_UNSET, .exit_status = 1, .huge_pages = true};
+    if (!getauxval(AT_SECURE))
+        collect(environment, values);
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (values[i])
+            apply(&table[i], values[i]);
+    if (settings.limit && !handler_given)
+        settings.oom_action = OOM_REPORT;
+    if (settings.sample == SAMPLE_UNSET)
+        settings.sample =
+            settings.limit || settings.profile || settings.signal ? DEFAULT_SAMPLE : 0;
+}

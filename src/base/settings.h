@@ -1,0 +1,31 @@
+/* The SGIPOOL_* variables. Written once at start-up, and read-only from then on. */
+#pragma once
+
+#include "base/compiler.h"
+
+enum oom_action { OOM_SILENT, OOM_REPORT, OOM_ABORT, OOM_EXIT };
+enum stats_format { STATS_OFF, STATS_TEXT, STATS_JSON };
+
+enum { DEFAULT_MAX_SIZE = 128, GREATEST_MAX_SIZE = 4096 };
+
+struct settings {
+    size_t max_size;
+    size_t limit;  /* 0: none */
+    size_t sample; /* 0: off */
+    const char *limit_text;
+    const char *profile; /* absolute, or NULL */
+    const char *handler_library, *handler_symbol;
+    enum oom_action oom_action; /* what happens when no handler helps */
+    enum stats_format stats;
+    int exit_status;
+    int signal;
+    bool huge_pages;
+};
+
+extern HIDDEN struct settings settings;
+
+/* Reads the environment. A bad value ends the process with one line. */
+void settings_read(char *const *environment);
+
+/* Ends the process over a value of SGIPOOL_OOM_HANDLER that names nothing loadable. */
+_Noreturn void settings_reject_handler(const char *cause);

@@ -1,0 +1,206 @@
+#include "pool/chunk.h"
+
+#include "base/os.h"
+#include "base/output.h"
+
+uint64_t chunk_secret;
+
+static uint64_t low_bits(size_t count)
+{
+    return count < WORD_BITS ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
+}
+
+static uint16_t pages_below(size_t bytes)
+{
+    return (uint16_t)low_bits((bytes + os_page_size - 1) >> __builtin_ctzl(os_page_size));
+}
+
+uint16_t chunk_all_pages(void)
+{
+    return pages_below(CHUNK_SIZE);
+}
+
+size_t chunk_page_bytes(uint16_t pages)
+{
+    return pages ? (size_t)__builtin_popcount(pages) * os_page_size : 0;
+}
+
+static void set_tag(const struct chunk *chunk, size_t tag)
+{
+    POKE(range_tags()[chunk->index], (uint8_t)tag);
+}
+
+void chunk_open(struct chunk *chunk, size_t class)
+{
+    chunk->class = (uint8_t) class;
+    chunk->first_word = UINT16_MAX;
+    set_tag(chunk, class);
+}
+
+void chunk_close(struct chunk *chunk)
+{
+    for (size_t word = 0; word * WORD_BITS < chunk->carved; word++)
+        POKE(*chunk_word(chunk, word), 0);
+    chunk->carved = 0;
+    set_tag(chunk, TAG_EMPTY);
+}
+
+/* Counts every page that holds a carved block as resident, and returns the bytes that adds. */
+static size_t touch_carved(struct chunk *chunk)
+{
+    uint16_t pages = pages_below((size_t)chunk->carved * size_classes[chunk->class].size);
+    size_t added = chunk_page_bytes(pages & ~chunk->resident);
+    chunk->resident |= pages;
+    if (added)
+        range_note_resident(added);
+    return added;
+}
+
+static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted)
+{
+    char *base = range_address(chunk->index);
+    size_t word_span = (size_t)WORD_BITS * size_classes[chunk->class].size;
+    size_t taken = 0, word = chunk->first_word;
+    for (; taken < wanted && batch->length < COUNT_OF(batch->runs); word++) {
+        uint64_t bits = *chunk_word(chunk, word), left = 0;
+        if (!bits)
+            continue;
+        size_t count = (size_t)__builtin_popcountl(bits);
+        if (count > wanted - taken) {
+            count = wanted - taken;
+            left = bits;
+            for (size_t i = 0; i < count; i++)
+                left &= left - 1;
+        }
+        POKE(*chunk_word(chunk, word), left);
+        chunk->first_word = (uint16_t)word;
+        batch->runs[batch->length++] =
+            (struct run){.start = base + word * word_span, .bits = bits ^ left, .count = count};
+        taken += count;
+    }
+    return taken;
+}
+
+static size_t carve(struct chunk *chunk, struct batch *batch, size_t wanted)
+{
+    size_t taken = 0, size = size_classes[chunk->class].size;
+    while (taken < wanted && batch->length < COUNT_OF(batch->runs)) {
+        size_t count = min_size(wanted - taken, WORD_BITS);
+        batch->runs[batch->length++] =
+            (struct run){.start = range_address(chunk->index) + chunk->carved * size,
+                         .bits = low_bits(count),
+                         .count = count,
+                         .fresh = true};
+        chunk->carved += count;
+        taken += count;
+    }
+    if (taken)
+        touch_carved(chunk);
+    return taken;
+}
+
+size_t chunk_take(struct chunk *chunk, struct batch *batch, size_t wanted)
+{
+    size_t uncarved = size_classes[chunk->class].blocks - chunk->carved;
+    size_t taken = take_freed(chunk, batch, min_size(wanted, chunk->carved - chunk->out));
+    taken += carve(chunk, batch, min_size(wanted - taken, uncarved));
+    chunk->out += taken;
+    chunk->survey_at = chunk->out / 2;
+    batch->blocks += taken;
+    return taken;
+}
+
+void chunk_give(struct chunk *chunk, const struct run *run)
+{
+    uint64_t *word = chunk_word(chunk, run->word);
+    uint64_t carved = low_bits(excess(chunk->carved, (size_t)run->word * WORD_BITS));
+    uint64_t not_out = run->bits & (*word | ~carved);
+    if (UNLIKELY(not_out))
+        output_fault("double free",
+                     run->start + (size_t)__builtin_ctzl(not_out) * size_classes[chunk->class].size);
+    POKE(*word, *word | run->bits);
+    chunk->out -= run->count;
+    chunk->first_word = (uint16_t)min_size(chunk->first_word, run->word);
+}
+
+bool chunk_holds_free(const struct chunk *chunk, const void *block)
+{
+    size_t place = class_block_at(&size_classes[chunk->class], chunk_offset(block));
+    return PEEK(*chunk_word(chunk, place / WORD_BITS)) >> place % WORD_BITS & 1;
+}
+
+static bool all_free(const struct chunk *chunk, size_t first, size_t end)
+{
+    for (size_t word = first / WORD_BITS; word * WORD_BITS < end; word++) {
+        uint64_t wanted =
+            low_bits(end - word * WORD_BITS) & ~low_bits(excess(first, word * WORD_BITS));
+        if (wanted & ~*chunk_word(chunk, word))
+            return false;
+    }
+    return true;
+}
+
+uint16_t chunk_find_idle(const struct chunk *chunk)
+{
+    const struct size_class *class = &size_classes[chunk->class];
+    uint16_t idle = chunk->idle;
+    for (unsigned pages = chunk->resident & ~idle; pages; pages &= pages - 1) {
+        size_t page = (size_t)__builtin_ctz(pages), offset = page * os_page_size;
+        size_t end = class_block_at(class, offset + os_page_size - 1) + 1;
+        if (all_free(chunk, class_block_at(class, offset), min_size(end, chunk->carved)))
+            idle |= 1U << page;
+    }
+    return idle;
+}
+
+void chunk_thin(struct chunk *chunk, uint16_t idle)
+{
+    set_tag(chunk, TAG_THINNED);
+    chunk->resident &= ~idle;
+    /* Pages that went earlier join their idle neighbours into fewer calls. */
+    unsigned vacant = chunk_all_pages() & ~chunk->resident;
+    while (idle) {
+        size_t first = (size_t)__builtin_ctz(idle);
+        size_t count = (size_t)__builtin_ctz(~(vacant >> first));
+        uint16_t pages = idle & low_bits(count) << first;
+        range_purge(range_address(chunk->index) + first * os_page_size, count * os_page_size,
+                    chunk_page_bytes(pages));
+        idle &= ~pages;
+    }
+}
+
+size_t chunk_restore(struct chunk *chunk)
+{
+    char *base = range_address(chunk->index);
+    size_t size = size_classes[chunk->class].size;
+    os_prefault(base, round_up(chunk->carved * size, os_page_size));
+    for (size_t word = 0; word * WORD_BITS < chunk->carved; word++)
+        for (uint64_t bits = *chunk_word(chunk, word); bits; bits &= bits - 1) {
+            void *block = base + (word * WORD_BITS + (size_t)__builtin_ctzl(bits)) * size;
+            sgipool_set_link(block, sgipool_key(chunk_secret, block), 0,
+                             class_is_sealed(chunk->class));
+        }
+    set_tag(chunk, chunk->class);
+    return touch_carved(chunk);
+}
+
+/* A ring is known by its oldest chunk, which other shards peek at to see if it is empty. */
+void ring_append(struct chunk **ring, enum ring which, struct chunk *chunk)
+{
+    struct chunk *oldest = *ring ? *ring : chunk;
+    struct chunk *newest = *ring ? oldest->rings[which].previous : chunk;
+    chunk->rings[which].next = oldest;
+    chunk->rings[which].previous = newest;
+    oldest->rings[which].previous = newest->rings[which].next = chunk;
+    POKE(*ring, oldest);
+}
+
+void ring_remove(struct chunk **ring, enum ring which, struct chunk *chunk)
+{
+    struct chunk *next = chunk->rings[which].next, *previous = chunk->rings[which].previous;
+    previous->rings[which].next = next;
+    next->rings[which].previous = previous;
+    chunk->rings[which].next = NULL;
+    if (*ring == chunk)
+        POKE(*ring, next == chunk ? NULL : next);
+}

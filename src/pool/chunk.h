@@ -1,0 +1,92 @@
+/* A chunk: 64 KiB of blocks of one size, and a bitmap of those that are free. */
+#pragma once
+
+#include "pool/range.h"
+
+enum { WORD_BITS = 64 };
+
+/* A chunk can be in two circular lists at once. */
+enum ring { RING_HOME, RING_IDLE, RING_COUNT };
+
+/* The lock of the owning shard guards every field and the bitmap. class and owner hold still while
+ * any block is out, so whoever has such a block may read them, and its bit, without the lock.
+ *
+ * Blocks from carved upwards have never been handed out, and their bits are clear. Of the others,
+ * those with a clear bit are out: with the program or on a thread's list. */
+struct chunk {
+    struct {
+        struct chunk *next, *previous;
+    } rings[RING_COUNT];
+    uint64_t idle_since;
+    uint32_t index;
+    uint16_t out, carved;
+    uint16_t first_word; /* no bit is set below it */
+    uint16_t survey_at;  /* look for idle pages when out falls to this */
+    uint16_t resident;   /* a bit for each page */
+    uint16_t idle;       /* resident pages known to hold no block that is out */
+    uint8_t class;
+    uint8_t owner; /* the shard's number from 1, set and cleared under its lock; 0: none */
+} CACHE_ALIGNED;
+_Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a plane");
+
+/* Up to 64 neighbouring blocks on their way between a bitmap and a list. */
+struct run {
+    char *start;   /* the block that bit 0 stands for */
+    uint64_t bits; /* never zero */
+    uint16_t count;
+    uint8_t word; /* spills only: the place in the bitmap */
+    bool fresh;   /* refills only: just carved, so consecutive from bit 0, and not sealed */
+};
+
+struct batch {
+    size_t length, blocks;
+    struct run runs[64];
+};
+
+/* Keys every link and seal. */
+extern HIDDEN uint64_t chunk_secret;
+
+/* Prepares an empty chunk for a class. */
+void chunk_open(struct chunk *chunk, size_t class);
+/* Clears the bitmap of a chunk that has no block out. */
+void chunk_close(struct chunk *chunk);
+
+/* Moves up to wanted blocks into the batch, in address order, and returns how many. */
+size_t chunk_take(struct chunk *chunk, struct batch *batch, size_t wanted);
+/* Aborts if a block of the run is already free. */
+void chunk_give(struct chunk *chunk, const struct run *run);
+bool chunk_holds_free(const struct chunk *chunk, const void *block);
+
+/* The resident pages that hold only free blocks. */
+uint16_t chunk_find_idle(const struct chunk *chunk);
+/* Gives back the idle pages of a chunk in use, and tags it TAG_THINNED. */
+void chunk_thin(struct chunk *chunk, uint16_t idle);
+/* Seals the free blocks of a thinned chunk again. Returns the bytes that became resident. */
+size_t chunk_restore(struct chunk *chunk);
+
+uint16_t chunk_all_pages(void);
+size_t chunk_page_bytes(uint16_t pages);
+
+void ring_append(struct chunk **ring, enum ring which, struct chunk *chunk);
+void ring_remove(struct chunk **ring, enum ring which, struct chunk *chunk);
+
+ALWAYS_INLINE struct chunk *chunk_of(const void *block)
+{
+    return range_record(range_index_of(block));
+}
+
+ALWAYS_INLINE uint64_t *chunk_word(const struct chunk *chunk, size_t word)
+{
+    const size_t line_words = RECORD_LINE / sizeof(uint64_t);
+    return (uint64_t *)((char *)chunk + (1 + word / line_words) * PLANE_SIZE) + word % line_words;
+}
+
+ALWAYS_INLINE enum tag chunk_tag(const struct chunk *chunk)
+{
+    return PEEK(range_tags()[chunk->index]);
+}
+
+ALWAYS_INLINE bool chunk_is_full(const struct chunk *chunk)
+{
+    return chunk->out == size_classes[chunk->class].blocks;
+}

@@ -1,0 +1,238 @@
+#include "pool/range.h"
+
+#include "base/lock.h"
+
+/* Below this, the unused end of a huge page would be a large share of the heap. */
+#define HUGE_PAGES_FROM (16 * MIB)
+
+enum {
+    GROWTH_NEED = 1,     /* chunks; growth asks for twice this ... */
+    GROWTH_DIVISOR = 16, /* ... plus this share of the heap, as in SGI's allocator */
+    MAX_HOLES = 4096,    /* each costs a mapping, of 65,530 that a process may have */
+    MAX_COLLISIONS = 64, /* in one attempt to grow */
+};
+
+struct sgipool_range range CACHE_ALIGNED;
+struct range_figures range_figures CACHE_ALIGNED;
+
+/* All under the lock, as is every change to or from a tag below TAG_EMPTY. */
+static struct {
+    struct lock lock;
+    struct {
+        size_t count, lowest; /* no chunk below lowest has the tag */
+    } held[TAG_EMPTY];
+    size_t taken; /* chunks that shards have */
+    size_t tags_mapped, records_mapped;
+    bool huge_pages;
+} state CACHE_ALIGNED;
+
+/* The second eighth of the address space is far from the program, its heap and its libraries. */
+void range_start(bool huge_pages)
+{
+#ifdef RANGE_WINDOW /* ThreadSanitizer leaves programs only a few windows */
+    uintptr_t window = RANGE_WINDOW;
+#else
+    uintptr_t stack = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t window = (uintptr_t)1 << (61 - __builtin_clzl(stack));
+#endif
+    range.base = round_up(window + os_random('r') % window, HUGE_PAGE_SIZE);
+    state.huge_pages = huge_pages;
+}
+
+static enum tag tag_at(size_t index)
+{
+    return PEEK(range_tags()[index]);
+}
+
+/* Every chunk in the span must have the same tag. */
+static void retag(size_t first, size_t count, enum tag to)
+{
+    enum tag from = tag_at(first);
+    *(from < TAG_EMPTY ? &state.held[from].count : &state.taken) -= count;
+    *(to < TAG_EMPTY ? &state.held[to].count : &state.taken) += count;
+    if (to < TAG_EMPTY)
+        state.held[to].lowest = min_size(state.held[to].lowest, first);
+    for (size_t index = first; index < first + count; index++)
+        POKE(range_tags()[index], (uint8_t)to);
+}
+
+/* Taking the lowest chunk keeps the heap dense. One must exist. */
+static size_t lowest(enum tag tag)
+{
+    size_t index = state.held[tag].lowest;
+    while (tag_at(index) != tag)
+        index++;
+    return state.held[tag].lowest = index;
+}
+
+static size_t span_of(size_t first, enum tag tag, size_t most)
+{
+    size_t end = first, stop = min_size(first + most, range.chunks);
+    while (end < stop && tag_at(end) == tag)
+        end++;
+    return end - first;
+}
+
+static bool map_up_to(char *start, size_t *mapped, size_t wanted)
+{
+    wanted = round_up(wanted, os_page_size);
+    if (wanted > *mapped && os_map_at(start + *mapped, wanted - *mapped) != OS_MAPPED)
+        return false;
+    *mapped = max_size(*mapped, wanted);
+    return true;
+}
+
+/* Adds unmapped chunks to the end of the range. */
+static bool extend(size_t count)
+{
+    size_t first = range.chunks, end = first + count;
+    size_t groups = round_up(end, GROUP_CHUNKS) / GROUP_CHUNKS;
+    if (end > SGIPOOL_MAX_CHUNKS || !map_up_to((char *)range_tags(), &state.tags_mapped, end) ||
+        !map_up_to(range_record(0), &state.records_mapped, groups * GROUP_SIZE))
+        return false;
+    state.held[TAG_FOREIGN].count += count;
+    retag(first, count, TAG_UNMAPPED);
+    /* Relaxed for free: the kernel has already made the table's pages visible to every core. */
+    POKE(range.chunks, end);
+    return true;
+}
+
+static bool grow(void)
+{
+    size_t step = 2 * GROWTH_NEED + state.taken / GROWTH_DIVISOR;
+    if (state.taken * CHUNK_SIZE >= HUGE_PAGES_FROM / 2)
+        step = round_up(range.chunks + step, HUGE_PAGE_CHUNKS) - range.chunks;
+    for (unsigned collisions = 0; step && collisions < MAX_COLLISIONS;) {
+        if (!state.held[TAG_UNMAPPED].count && !extend(step)) {
+            step /= 2;
+            continue;
+        }
+        size_t first = lowest(TAG_UNMAPPED), count = span_of(first, TAG_UNMAPPED, step);
+        switch (os_map_at(range_address(first), count * CHUNK_SIZE)) {
+        case OS_MAPPED:
+            retag(first, count, TAG_CLEAN);
+            BUMP(range_figures.mapped, count * CHUNK_SIZE);
+            return true;
+        case OS_OCCUPIED: /* another mapping lies in the way: step over it */
+            retag(first, count, TAG_FOREIGN);
+            collisions++;
+            break;
+        case OS_REFUSED:
+            step = count / 2;
+            break;
+        }
+    }
+    return false;
+}
+
+/* Many threads with a few blocks each have many chunks but little resident: that is not dense. */
+static bool deserves_huge_page(size_t first)
+{
+    size_t resident = PEEK(range_figures.resident);
+    return state.huge_pages && resident >= HUGE_PAGES_FROM &&
+           resident >= state.taken * CHUNK_SIZE / 4 * 3 && first % HUGE_PAGE_CHUNKS == 0 &&
+           span_of(first, TAG_CLEAN, HUGE_PAGE_CHUNKS) == HUGE_PAGE_CHUNKS;
+}
+
+/* Keeps the first chunk and leaves the others spare. The kernel clears the page while the lock is
+ * open. */
+static void take_huge_page(size_t first)
+{
+    retag(first, HUGE_PAGE_CHUNKS, TAG_EMPTY);
+    lock_release(&state.lock);
+    range_note_resident(HUGE_PAGE_SIZE);
+    os_prefault_huge(range_address(first), HUGE_PAGE_SIZE);
+    lock_acquire(&state.lock);
+    retag(first + 1, HUGE_PAGE_CHUNKS - 1, TAG_SPARE);
+}
+
+bool range_take(size_t *index, bool *resident)
+{
+    lock_acquire(&state.lock);
+    *resident = state.held[TAG_SPARE].count;
+    bool found = *resident || state.held[TAG_CLEAN].count || grow();
+    if (found) {
+        *index = lowest(*resident ? TAG_SPARE : TAG_CLEAN);
+        if (!*resident && deserves_huge_page(*index)) {
+            take_huge_page(*index);
+            *resident = true;
+        } else {
+            retag(*index, 1, TAG_EMPTY);
+        }
+    }
+    lock_release(&state.lock);
+    return found;
+}
+
+void range_note_resident(size_t bytes)
+{
+    RAISE(range_figures.peak, BUMP(range_figures.resident, bytes));
+}
+
+/* Locked pages stay, but nothing relies on a purged page being zero. */
+void range_purge(void *start, size_t size, size_t resident)
+{
+    BUMP(range_figures.resident, -resident);
+    if (os_purge(start, size))
+        BUMP(range_figures.given_back, resident);
+}
+
+static void purge_spares(void)
+{
+    while (state.held[TAG_SPARE].count) {
+        size_t first = lowest(TAG_SPARE), count = span_of(first, TAG_SPARE, HUGE_PAGE_CHUNKS);
+        range_purge(range_address(first), count * CHUNK_SIZE, count * CHUNK_SIZE);
+        retag(first, count, TAG_CLEAN);
+    }
+}
+
+void range_put(size_t first, size_t count)
+{
+    lock_acquire(&state.lock);
+    retag(first, count, TAG_CLEAN);
+    if (PEEK(range_figures.resident) < HUGE_PAGES_FROM)
+        purge_spares();
+    lock_release(&state.lock);
+}
+
+void range_purge_spares(void)
+{
+    lock_acquire(&state.lock);
+    purge_spares();
+    lock_release(&state.lock);
+}
+
+static size_t count_holes(void)
+{
+    size_t holes = 0;
+    for (size_t index = 1; index < range.chunks; index++)
+        holes += tag_at(index) == TAG_UNMAPPED && tag_at(index - 1) != TAG_UNMAPPED;
+    return holes;
+}
+
+/* Returns the count of holes afterwards, at most. */
+static size_t unmap_spans(size_t least, size_t holes)
+{
+    for (size_t first = 0, count; first < range.chunks && holes < MAX_HOLES; first += count + 1) {
+        count = span_of(first, TAG_CLEAN, SGIPOOL_MAX_CHUNKS);
+        if (count < least)
+            continue;
+        /* The tag changes first: once unmapped, these addresses may hold a block of libc's. */
+        retag(first, count, TAG_UNMAPPED);
+        if (os_unmap(range_address(first), count * CHUNK_SIZE)) {
+            BUMP(range_figures.mapped, -(count * CHUNK_SIZE));
+            holes++;
+        } else {
+            retag(first, count, TAG_CLEAN);
+        }
+    }
+    return holes;
+}
+
+void range_unmap_clean(void)
+{
+    lock_acquire(&state.lock);
+    if (state.held[TAG_CLEAN].count)
+        unmap_spans(1, unmap_spans(HUGE_PAGE_CHUNKS, count_holes()));
+    lock_release(&state.lock);
+}

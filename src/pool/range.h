@@ -1,0 +1,59 @@
+/* The pool's address range: a random place, mapped in small steps. Upwards lie the chunks' records,
+ * the tag table and the chunks; each part grows into unreserved space. The range holds the chunks
+ * that no shard has, behind one lock that may be taken under a shard's. */
+#pragma once
+
+#include "pool/size_class.h"
+
+#define HUGE_PAGE_SIZE (2 * MIB)
+enum { HUGE_PAGE_CHUNKS = HUGE_PAGE_SIZE / CHUNK_SIZE };
+
+/* Records come in groups: a plane of 64 chunk headers, then 16 planes that each hold one cache
+ * line of those chunks' bitmaps. Planes that only smaller blocks need never become resident. */
+enum { RECORD_LINE = 64, GROUP_CHUNKS = 64, PLANE_SIZE = 4096, GROUP_SIZE = 17 * PLANE_SIZE };
+#define RECORDS_BELOW_BASE (8192 * MIB)
+
+extern HIDDEN struct sgipool_range range;
+
+struct range_figures {
+    size_t resident, peak, mapped, given_back;
+};
+
+/* Updated with relaxed atomics. */
+extern HIDDEN struct range_figures range_figures;
+
+void range_start(bool huge_pages);
+
+/* Takes a chunk, tagged TAG_EMPTY, and says whether it is resident. False if the system refuses. */
+bool range_take(size_t *index, bool *resident);
+/* Takes back chunks whose pages have been purged. */
+void range_put(size_t first, size_t count);
+
+/* Notes pages that are about to be touched, or gives pages back. resident may be less than size. */
+void range_note_resident(size_t bytes);
+void range_purge(void *start, size_t size, size_t resident);
+
+void range_purge_spares(void);
+/* Unmaps clean chunks, so that their share of RLIMIT_AS and RLIMIT_DATA can serve libc. */
+void range_unmap_clean(void);
+
+ALWAYS_INLINE size_t range_index_of(const void *block)
+{
+    return ((uintptr_t)block - range.base) / CHUNK_SIZE;
+}
+
+ALWAYS_INLINE char *range_address(size_t index)
+{
+    return (char *)range.base + index * CHUNK_SIZE;
+}
+
+ALWAYS_INLINE uint8_t *range_tags(void)
+{
+    return (uint8_t *)range.base - SGIPOOL_MAX_CHUNKS;
+}
+
+ALWAYS_INLINE void *range_record(size_t index)
+{
+    return (char *)range.base - RECORDS_BELOW_BASE + index / GROUP_CHUNKS * GROUP_SIZE +
+           index % GROUP_CHUNKS * RECORD_LINE;
+}

@@ -1,0 +1,206 @@
+#include "pool/shard.h"
+
+#include "base/output.h"
+#include "pool/retain.h"
+
+/* Blocks from another shard share cache lines with its threads, so only a glut is worth taking. */
+#define GLUT MIB
+
+/* A class that has filled this many chunks will fill the next, so it is faulted in at once. */
+enum { PREFAULT_AFTER_CHUNKS = 2 };
+
+struct shard shards[SHARD_COUNT];
+unsigned shards_used;
+
+void shard_set_idle(struct shard *shard, struct chunk *chunk, uint16_t pages)
+{
+    struct chunk **ring = chunk->out ? &shard->sparse : &shard->empty;
+    if (chunk->idle && !pages)
+        ring_remove(ring, RING_IDLE, chunk);
+    if (pages && !chunk->idle) {
+        ring_append(ring, RING_IDLE, chunk);
+        chunk->idle_since = os_now_ms();
+    }
+    shard->idle += chunk_page_bytes(pages) - chunk_page_bytes(chunk->idle);
+    chunk->idle = pages;
+}
+
+void shard_disown(struct shard *shard, struct chunk *chunk)
+{
+    shard_set_idle(shard, chunk, 0);
+    POKE(chunk->owner, 0);
+}
+
+/* With the lock held. */
+static void take_from_open(struct shard *shard, size_t class, size_t wanted, struct batch *batch)
+{
+    struct shard_class *own = &shard->classes[class];
+    while (own->open && batch->blocks < wanted && batch->length < COUNT_OF(batch->runs)) {
+        struct chunk *chunk = own->open;
+        if (chunk->idle) {
+            shard_set_idle(shard, chunk, 0);
+            retain_note_reuse(shard);
+        }
+        chunk_take(chunk, batch, wanted - batch->blocks);
+        if (chunk_is_full(chunk))
+            ring_remove(&own->open, RING_HOME, chunk);
+    }
+    ADJUST(own->out, batch->blocks);
+    ADJUST(shard->out, batch->blocks * size_classes[class].size);
+}
+
+static bool take_in_use(struct shard *shard, size_t class, size_t wanted, enum reach reach,
+                        struct batch *batch)
+{
+    struct shard_class *own = &shard->classes[class];
+    if (!PEEK(own->open) && !(reach == REACH_GROW && PEEK(own->thinned)))
+        return false;
+    lock_acquire(&shard->lock);
+    if (!own->open && own->thinned && reach == REACH_GROW) {
+        struct chunk *chunk = own->thinned;
+        ring_remove(&own->thinned, RING_HOME, chunk);
+        ring_append(&own->open, RING_HOME, chunk);
+        retain_note_fault(shard, class, chunk_restore(chunk));
+    }
+    take_from_open(shard, class, wanted, batch);
+    lock_release(&shard->lock);
+    return batch->blocks;
+}
+
+/* The newest is the likeliest to be in a cache, and the others get to age. */
+static struct chunk *take_empty(struct shard *shard)
+{
+    if (!PEEK(shard->empty))
+        return NULL;
+    lock_acquire(&shard->lock);
+    struct chunk *chunk = shard->empty ? shard->empty->rings[RING_IDLE].previous : NULL;
+    if (chunk) {
+        shard_disown(shard, chunk);
+        retain_note_reuse(shard);
+    }
+    lock_release(&shard->lock);
+    return chunk;
+}
+
+static struct chunk *take_new(const struct shard_class *own)
+{
+    size_t index;
+    bool resident;
+    if (!range_take(&index, &resident))
+        return NULL;
+    if (!resident && PEEK(own->chunks) >= PREFAULT_AFTER_CHUNKS) {
+        range_note_resident(CHUNK_SIZE);
+        os_prefault(range_address(index), CHUNK_SIZE);
+        resident = true;
+    }
+    struct chunk *chunk = range_record(index);
+    chunk->index = (uint32_t)index;
+    chunk->resident = resident ? chunk_all_pages() : 0;
+    return chunk;
+}
+
+static bool has_glut(const struct shard *shard, size_t class)
+{
+    const struct shard_class *own = &shard->classes[class];
+    return !PEEK(shard->threads) ||
+           PEEK(own->chunks) * CHUNK_SIZE > PEEK(own->out) * size_classes[class].size + GLUT;
+}
+
+static bool take_from_others(const struct shard *home, size_t class, size_t wanted,
+                             enum reach reach, struct batch *batch)
+{
+    for (struct shard *other = shards; other < shards + PEEK(shards_used); other++)
+        if (other != home && (reach == REACH_BORROW || has_glut(other, class)) &&
+            take_in_use(other, class, wanted, reach, batch))
+            return true;
+    return false;
+}
+
+void shard_take(struct shard *home, size_t class, size_t wanted, enum reach reach,
+                struct batch *batch)
+{
+    if (take_in_use(home, class, wanted, reach, batch))
+        return;
+    struct chunk *chunk = reach == REACH_BORROW ? NULL : take_empty(home);
+    if (!chunk && (take_from_others(home, class, wanted, reach, batch) || reach == REACH_BORROW))
+        return;
+    for (struct shard *other = shards; !chunk && other < shards + PEEK(shards_used); other++)
+        chunk = take_empty(other);
+    bool is_new = !chunk && reach == REACH_GROW;
+    if (is_new)
+        chunk = take_new(&home->classes[class]);
+    if (!chunk)
+        return;
+
+    lock_acquire(&home->lock);
+    POKE(chunk->owner, (uint8_t)(home - shards + 1));
+    chunk_open(chunk, class);
+    ring_append(&home->classes[class].open, RING_HOME, chunk);
+    ADJUST(home->classes[class].chunks, 1);
+    if (is_new)
+        retain_note_fault(home, class, CHUNK_SIZE);
+    take_from_open(home, class, wanted, batch);
+    lock_release(&home->lock);
+}
+
+static void retire(struct shard *shard, struct chunk *chunk)
+{
+    struct shard_class *own = &shard->classes[chunk->class];
+    if (chunk->idle) {
+        ring_remove(&shard->sparse, RING_IDLE, chunk);
+        shard->idle -= chunk_page_bytes(chunk->idle);
+        chunk->idle = 0;
+    }
+    ring_remove(chunk_tag(chunk) == TAG_THINNED ? &own->thinned : &own->open, RING_HOME, chunk);
+    ADJUST(own->chunks, -1);
+    chunk_close(chunk);
+    shard_set_idle(shard, chunk, chunk->resident);
+}
+
+/* Surveys come each time the blocks that are out halve, and more often once so few are left that
+ * each may pin a page of its own. */
+static void survey(struct shard *shard, struct chunk *chunk)
+{
+    const unsigned few = 32;
+    chunk->survey_at = chunk->out > few ? chunk->out / 2 : chunk->out * 7 / 8;
+    shard_set_idle(shard, chunk, chunk_find_idle(chunk));
+}
+
+/* Gives back the runs from the first that lie in its chunk, and returns the run after them. */
+static const struct run *give_to_chunk(struct shard *shard, struct chunk *chunk, size_t class,
+                                       const struct run *run, const struct run *end)
+{
+    if (UNLIKELY(chunk->class != class))
+        output_fault("double free or corrupted free list", run->start);
+    if (chunk_is_full(chunk))
+        ring_append(&shard->classes[class].open, RING_HOME, chunk);
+    size_t blocks = 0;
+    for (; run < end && range_index_of(run->start) == chunk->index; run++) {
+        chunk_give(chunk, run);
+        blocks += run->count;
+    }
+    ADJUST(shard->classes[class].out, -blocks);
+    ADJUST(shard->out, -(blocks * size_classes[class].size));
+    if (!chunk->out)
+        retire(shard, chunk);
+    else if (chunk->out <= chunk->survey_at)
+        survey(shard, chunk);
+    return run;
+}
+
+void shard_give(size_t class, const struct batch *batch)
+{
+    for (const struct run *run = batch->runs, *end = run + batch->length; run < end;) {
+        struct chunk *chunk = chunk_of(run->start);
+        size_t owner = PEEK(chunk->owner);
+        if (UNLIKELY(!owner))
+            output_fault("double free", run->start);
+        struct shard *shard = &shards[owner - 1];
+        lock_acquire(&shard->lock);
+        do
+            run = give_to_chunk(shard, chunk, class, run, end);
+        while (run < end && shard_owns(shard, chunk = chunk_of(run->start)));
+        retain_enforce(shard);
+        lock_release(&shard->lock);
+    }
+}

@@ -1,0 +1,33 @@
+/* Each thread's cache of free lists, from first use to thread exit. */
+#pragma once
+
+#include "pool/shard.h"
+
+/* Caches lie outside TLS and are never unmapped, so nothing shared points into a stack.
+ * The registry's lock guards the first four fields. */
+struct thread {
+    struct thread *next;       /* in a bucket of the registry, or among the unused */
+    struct thread *made_after; /* fixed: leads through every cache ever made */
+    const void *owner;         /* the owner's TLS address; NULL if unused */
+    struct shard *home;
+    struct sgipool_cache cache CACHE_ALIGNED;
+};
+
+/* Tags from this one upwards have no list. */
+extern HIDDEN size_t thread_class_end;
+
+void thread_start(size_t largest);
+
+/* The caller's cache, made on first use. NULL before start-up, after the thread's exit hook, and
+ * when no cache can be had right now. Call it outside the gate. */
+struct thread *thread_get(void);
+/* The same, but never makes one. */
+struct thread *thread_current(void);
+
+/* Inside the gate: spills every list of the caller's cache. */
+void thread_flush(struct thread *thread);
+
+/* The newest cache. Following made_after needs no lock. */
+const struct thread *thread_newest(void);
+
+void thread_after_fork_in_child(void);

@@ -1,0 +1,59 @@
+VERSION := $(shell sed -n 's/.*SGIPOOL_VERSION "\(.*\)"/\1/p' include/sgipool.h)
+SONAME := libsgipool.so.0
+BUILD ?= build
+
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= -O2 -g
+OBJCOPY ?= $(shell $(CC) -print-prog-name=objcopy)
+PYTHON ?= /usr/bin/python3
+
+WARNINGS := -Wall -Wextra -Wshadow $(if $(WERROR),-Werror)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DSGIPOOL_BUILDING -Isrc -Iinclude
+# After the user's flags, because the library needs them. Without -fno-builtin, the compiler turns
+# calloc into a call to itself. Handlers throw through our frames, so those need unwind tables.
+REQUIRED := -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition -fno-lto \
+	-fasynchronous-unwind-tables $(addprefix -fno-builtin-,malloc calloc realloc free) \
+	$(if $(CHECKED),-DSGIPOOL_CHECKED)
+# The private libgcc is the sampler's unwinder. Nothing may unload an allocator.
+LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preload/exports.map \
+	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,defs
+LIBS := -pthread -Wl,--as-needed -ldl
+
+SHARED_ONLY := $(wildcard preload/*.c) src/libc/next.c src/libc/object.c
+STATIC_ONLY := src/libc/linked.c
+CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY) $(if $(CHECKED),,src/pool/validate.c), \
+	$(sort $(wildcard src/*/*.c)))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+.PHONY: all checked clean
+all: $(BUILD)/libsgipool.so $(BUILD)/libsgipool.a $(BUILD)/sgipool-compare
+
+$(BUILD)/obj/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(REQUIRED) -MMD -MP -c $< -o $@
+
+$(BUILD)/libsgipool.so: $(call objects,$(SHARED_ONLY) $(CORE)) preload/exports.map
+	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK) $(filter %.o,$^) $(LIBS) -o $@
+	ln -sf libsgipool.so $(BUILD)/$(SONAME)
+
+# One object, so that the constructor always comes along and only the API's names are global.
+$(BUILD)/libsgipool.a: $(call objects,$(STATIC_ONLY) $(CORE))
+	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/sgipool.o
+	$(OBJCOPY) --localize-hidden $(BUILD)/obj/sgipool.o
+	$(AR) rcs $@ $(BUILD)/obj/sgipool.o
+
+$(BUILD)/sgipool-measure: scripts/measure.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< -o $@
+
+$(BUILD)/sgipool-compare: scripts/sgipool_compare.py $(BUILD)/sgipool-measure
+	install -m 755 $< $@
+
+checked:
+	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all
+
+clean:
+	rm -rf $(BUILD)
+
+include bench/rules.mk
+-include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

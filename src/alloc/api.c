@@ -1,0 +1,76 @@
+/* The out-of-line part of sgipool.h. */
+#include "alloc/route.h"
+
+#include "base/output.h"
+#include "base/settings.h"
+
+/* A borrowed block must keep the alignment that the size promises. */
+static size_t alignment_of(size_t size)
+{
+    return round_up(size + !size, CLASS_STEP) % MALLOC_ALIGNMENT ? CLASS_STEP : MALLOC_ALIGNMENT;
+}
+
+void *sgipool_alloc_miss(size_t size)
+{
+    if (size > STEPPED_SIZES)
+        return route_alloc(size, CALL_SIZED);
+    if (size - 1 < sgipool_thread_cache->hit_limit)
+        return route_miss(size, CALL_SIZED, alignment_of(size), CALLER);
+    size_t class = class_for(size + !size);
+    void *block = size <= PEEK(pace_pooled_limit) && size < pace.small_budget
+                      ? sgipool_pop(&sgipool_thread_cache->lists[class],
+                                    sgipool_thread_cache->secret, class_is_sealed(class))
+                      : NULL;
+    if (!block)
+        return route_slowly(size, CALL_SIZED, alignment_of(size), CALLER);
+    pace.small_budget -= size;
+    return block;
+}
+
+#ifdef SGIPOOL_CHECKED
+/* Once memory has run short, a pooled block may be a borrowed one and so larger than its class.
+ * libc rounds a size up by less than two of its own steps, or to a page. */
+static bool is_plausible_size(void *block, size_t size)
+{
+    size_t actual = route_usable_size(block);
+    if (size > actual)
+        return false;
+    if (pool_owns(block))
+        return class_for(size + !size) == class_for(actual) || pool_has_lent();
+    return actual - size < (actual + 32 >= os_page_size ? os_page_size + 32 : 48);
+}
+#endif
+
+/* The address decides where a block goes, so a wrong size does no harm. */
+void sgipool_free_miss(void *block, size_t size)
+{
+#ifdef SGIPOOL_CHECKED
+    if (block && !is_plausible_size(block, size))
+        output_fault("wrong size passed to sgipool_free", block);
+#endif
+    (void)size;
+    route_free(block);
+}
+
+void *sgipool_alloc_aligned(size_t size, size_t alignment)
+{
+    return route_aligned(alignment, size, CALL_MEMALIGN);
+}
+
+void sgipool_free_unsized(void *block)
+{
+    route_free(block);
+}
+
+size_t sgipool_trim(void)
+{
+    size_t before = PEEK(range_figures.given_back);
+    route_trim(0);
+    return PEEK(range_figures.given_back) - before;
+}
+
+void sgipool_get_stats(struct sgipool_stats *stats)
+{
+    libc_resolve();
+    counters_read(stats);
+}

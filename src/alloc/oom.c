@@ -1,0 +1,174 @@
+#include "alloc/oom.h"
+
+#include "alloc/limit.h"
+#include "base/output.h"
+#include "base/settings.h"
+#include "libc/libc.h"
+#include "pool/pool.h"
+#include "report/backtrace.h"
+#include "report/counters.h"
+#include "report/helper.h"
+#include "report/report.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Failures closer together than this are one burst, unless the program recovered in between. */
+enum { BURST_GAP_MS = 2000 };
+
+static sgipool_oom_handler handler;
+
+/* While the handler runs: a word in the frame of call_handler, which holds its own scrambled
+ * address. */
+static THREAD_LOCAL volatile uint64_t *handler_mark;
+
+void oom_start(void)
+{
+    if (!settings.handler_symbol)
+        return;
+    void *library = RTLD_DEFAULT;
+    if (settings.handler_library && !(library = dlopen(settings.handler_library, RTLD_NOW)))
+        settings_reject_handler(dlerror());
+    sgipool_oom_handler found = (sgipool_oom_handler)dlsym(library, settings.handler_symbol);
+    const char *problem = found ? NULL : dlerror();
+    if (!found && settings.handler_library)
+        settings_reject_handler(problem ? problem : "the symbol is NULL");
+    if (!found)
+        output_message("SGIPOOL_OOM_HANDLER=%s: %s has no such symbol (was it linked with "
+                       "-rdynamic?); using report",
+                       settings.handler_symbol, program_invocation_short_name);
+    else if (!handler) /* a constructor of the program may have set one */
+        handler = found;
+}
+
+/* The exchange pairs with the acquire in oom_serve. */
+sgipool_oom_handler sgipool_set_oom_handler(sgipool_oom_handler new_handler)
+{
+    if (new_handler)
+        report_prepare();
+    return __atomic_exchange_n(&handler, new_handler, __ATOMIC_ACQ_REL);
+}
+
+static void mark_handler(volatile uint64_t *mark)
+{
+    handler_mark = mark;
+    limit_lend_headroom(mark);
+}
+
+static NOINLINE int call_handler(sgipool_oom_handler function, size_t size)
+{
+    volatile uint64_t mark = scramble((uintptr_t)&mark);
+    mark_handler(&mark);
+    int again = function(size);
+    mark_handler(NULL);
+    return again;
+}
+
+/* Called through this pointer so that the compiler cannot clone it under another address. */
+static int (*volatile const call_handler_itself)(sgipool_oom_handler, size_t) = call_handler;
+
+/* A handler that left by longjmp or an exception did not clear the mark, so the stack decides.
+ * Where it cannot be unwound, an intact mark is taken for a live frame. */
+static bool is_inside_handler(void)
+{
+    if (!handler_mark)
+        return false;
+    enum presence presence = backtrace_find_frame(call_handler_itself, (uintptr_t)handler_mark);
+    if (presence == FRAME_PRESENT ||
+        (presence == FRAME_UNKNOWN && *handler_mark == scramble((uintptr_t)handler_mark)))
+        return true;
+    mark_handler(NULL);
+    return false;
+}
+
+/* Only unmapping helps against the system's limits. */
+static void *reclaim_and_attempt(struct request *request)
+{
+    pool_trim(!request->over_limit);
+    libc.malloc_trim(0);
+    limit_measure();
+    request_forget_refusal();
+    return request_attempt(request);
+}
+
+/* Runs while the thread has the report's turn. */
+static bool starts_burst(void)
+{
+    static uint64_t last_time;
+    static size_t last_recoveries;
+    uint64_t now = os_now_ms();
+    bool starts =
+        !last_time || now - last_time > BURST_GAP_MS || last_recoveries != limit_recoveries();
+    last_time = now;
+    last_recoveries = limit_recoveries();
+    return starts;
+}
+
+static bool never(void)
+{
+    return false;
+}
+
+/* exit would run the program's handlers in the middle of whatever called malloc. */
+static _Noreturn void leave(void)
+{
+    report_at_exit();
+    if (ftrylockfile(stdout) == 0)
+        fflush_unlocked(stdout);
+    _exit(settings.exit_status);
+}
+
+static void give_up(const struct request *request, sgipool_oom_handler tried, size_t runs)
+{
+    static const char *const names[] = {
+        [CALL_MALLOC] = "malloc",         [CALL_CALLOC] = "calloc",
+        [CALL_REALLOC] = "realloc",       [CALL_MEMALIGN] = "memalign",
+        [CALL_SIZED] = "sgipool_alloc",   [CALL_ALIGNED_ALLOC] = "aligned_alloc",
+    };
+    struct failure failure = {names[request->call], request->size, request->over_limit,
+                              request->caller,      tried,         runs};
+    counters_note_oom_failure();
+    if (request->over_limit)
+        limit_open_headroom();
+    if (settings.oom_action || tried || settings.profile)
+        report_failure(&failure, settings.oom_action || tried ? starts_burst : never);
+    if (settings.oom_action == OOM_ABORT)
+        abort();
+    if (settings.oom_action == OOM_EXIT)
+        leave();
+}
+
+/* No amount of freeing makes room for these, and a bad alignment is no shortage. */
+static bool is_hopeless(const struct request *request)
+{
+    return request->size > PTRDIFF_MAX || request->alignment > PTRDIFF_MAX - request->size ||
+           errno == EINVAL;
+}
+
+void *oom_serve(struct request *request)
+{
+    if (request->call == CALL_OPTIONAL || helper_is_running || is_hopeless(request))
+        return NULL;
+    void *block = reclaim_and_attempt(request);
+    if (!block && !is_inside_handler()) {
+        counters_note_oom();
+        sgipool_oom_handler current, tried = NULL;
+        size_t runs = 0;
+        while (!block && (current = __atomic_load_n(&handler, __ATOMIC_ACQUIRE))) {
+            tried = current;
+            runs++;
+            if (!call_handler_itself(current, request->size))
+                break;
+            if (!(block = request_attempt(request)))
+                block = reclaim_and_attempt(request);
+        }
+        if (!block)
+            give_up(request, tried, runs);
+    }
+    if (!block)
+        errno = ENOMEM;
+    return block;
+}

@@ -1,0 +1,75 @@
+#include "alloc/pace.h"
+
+#include "alloc/balance.h"
+#include "base/settings.h"
+#include "pool/pool.h"
+#include "pool/thread.h"
+#include "report/counters.h"
+#include "report/sampler.h"
+
+/* Bytes between looks at the clock while the pool holds a surplus. */
+#define SURPLUS_BUDGET (4 * KIB)
+#define LARGE_BUDGET MIB
+
+THREAD_LOCAL struct pace pace;
+size_t pace_pooled_limit;
+
+static bool started;
+static THREAD_LOCAL size_t small_granted, sample_gap, large_uncounted;
+
+void pace_start(void)
+{
+    POKE(pace_pooled_limit, settings.max_size);
+    POKE(started, true);
+}
+
+static size_t take_back_small_budget(void)
+{
+    size_t spent = small_granted - pace.small_budget;
+    small_granted = pace.small_budget = 0;
+    return spent;
+}
+
+/* The budget never reaches past the sampler's gap, so spending it cannot skip a sample. */
+bool pace_small(size_t size)
+{
+    if (pace_spend(&pace.small_budget, size))
+        return false;
+    size_t spent = take_back_small_budget();
+    bool sampled = settings.sample && sampler_is_due(&sample_gap, spent + size);
+    size_t budget = settings.sample ? sample_gap : PTRDIFF_MAX;
+    if (pool_has_surplus())
+        budget = pool_expire() ? 0 : min_size(budget, SURPLUS_BUDGET);
+    else
+        pace_review(false);
+    small_granted = pace.small_budget = settings.stats ? 0 : budget;
+    return sampled;
+}
+
+void pace_large(size_t size)
+{
+    if (!PEEK(started) || pace_spend(&pace.large_budget, size))
+        return;
+    large_uncounted += counters_metering ? size : LARGE_BUDGET - pace.large_budget + size;
+    bool overdue = pool_has_surplus() && pool_expire();
+    if (large_uncounted >= LARGE_BUDGET) {
+        balance_before_libc_grows(large_uncounted, size);
+        large_uncounted = 0;
+    }
+    pace.large_budget = counters_metering || overdue ? 0 : LARGE_BUDGET;
+}
+
+/* A thread that is draining its lists is using the surplus up, and will be back soon anyway. */
+void pace_review(bool draining)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    bool watch_clock = !draining && pool_has_surplus();
+    bool counted = watch_clock || settings.sample || settings.stats;
+    thread->cache.hit_limit = counted ? 0 : min_size(settings.max_size, STEPPED_SIZES);
+    if (watch_clock && pace.small_budget > SURPLUS_BUDGET) {
+        small_granted -= pace.small_budget - SURPLUS_BUDGET;
+        pace.small_budget = SURPLUS_BUDGET;
+    }
+}

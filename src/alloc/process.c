@@ -1,0 +1,71 @@
+/* The start, fork and exit of the process. Until start-up has run, libc serves every request:
+ * settings cannot be read, nor handlers registered, safely from inside malloc. */
+#include "alloc/oom.h"
+#include "alloc/pace.h"
+#include "base/gate.h"
+#include "base/output.h"
+#include "base/settings.h"
+#include "libc/libc.h"
+#include "pool/pool.h"
+#include "report/counters.h"
+#include "report/report.h"
+#include "report/sampler.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+static void after_fork_in_child(void)
+{
+    int saved = errno;
+    if (gate_after_fork_in_child())
+        pool_after_fork_in_child();
+    output_after_fork_in_child();
+    report_after_fork_in_child();
+    errno = saved;
+}
+
+static void start_features(void)
+{
+    bool reports = settings.oom_action || settings.sample || settings.signal || settings.profile;
+    if (reports || settings.stats)
+        output_pin_stderr();
+    if (reports)
+        report_prepare();
+    if (settings.sample)
+        sampler_start();
+    if (settings.limit || settings.sample || settings.signal || settings.stats)
+        counters_start_metering();
+    if (settings.signal) {
+        struct sigaction action = {.sa_handler = report_on_signal,
+                                   .sa_flags = SA_RESTART | SA_ONSTACK};
+        sigfillset(&action.sa_mask);
+        sigaction(settings.signal, &action, NULL);
+    }
+}
+
+/* The priority puts this before the constructors of a program that links libsgipool.a. */
+__attribute__((constructor(101))) static void start(void)
+{
+    int saved = errno;
+    os_start();
+    libc_resolve();
+    settings_read(environ);
+    start_features();
+    pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
+    pool_start(settings.max_size, settings.huge_pages);
+    pace_start();
+    oom_start();
+    errno = saved;
+}
+
+__attribute__((destructor(101))) static void finish(void)
+{
+    report_at_exit();
+#ifdef SGIPOOL_CHECKED
+    const char *problem = pool_validate_if_alone();
+    if (problem)
+        output_fault(problem, NULL);
+#endif
+}

@@ -1,0 +1,50 @@
+#include "alloc/request.h"
+
+#include "alloc/balance.h"
+#include "alloc/large.h"
+#include "alloc/limit.h"
+#include "base/settings.h"
+#include "pool/pool.h"
+#include "report/counters.h"
+
+#include <string.h>
+
+/* After a refusal, this many requests borrow or go to libc before the system is asked again. */
+enum { REFUSAL_PAUSE = 256 };
+
+static THREAD_LOCAL unsigned growth_paused;
+
+void request_forget_refusal(void)
+{
+    growth_paused = 0;
+}
+
+static void *grow_pool(size_t class)
+{
+    if (growth_paused) {
+        growth_paused--;
+        return NULL;
+    }
+    if (!limit_admits(CHUNK_SIZE))
+        return NULL;
+    balance_before_pool_grows();
+    void *block = pool_alloc(class, REACH_GROW);
+    growth_paused = block ? 0 : REFUSAL_PAUSE;
+    return block;
+}
+
+static void *from_pool(const struct request *request)
+{
+    void *block = pool_alloc(request->class, REACH_RESIDENT);
+    if (!block && !(block = grow_pool(request->class)))
+        block = pool_borrow(request->class, request->alignment);
+    if (block && settings.stats)
+        counters_note_pool_request(request->class);
+    return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
+}
+
+void *request_attempt(struct request *request)
+{
+    void *block = request->class && !request->sampled ? from_pool(request) : NULL;
+    return block ? block : large_attempt(request);
+}

@@ -1,0 +1,123 @@
+#include "alloc/route.h"
+
+#include "alloc/large.h"
+#include "alloc/oom.h"
+
+#include <errno.h>
+#include <string.h>
+
+static struct request describe(size_t size, enum call call, size_t alignment, const void *caller)
+{
+    struct request request = {.call = call, .size = size, .alignment = alignment, .caller = caller};
+    size_t limit = PEEK(pace_pooled_limit);
+    if (!limit || size > limit || !alignment || alignment & (alignment - 1))
+        return request;
+    if (call != CALL_SIZED)
+        alignment = max_size(alignment, MALLOC_ALIGNMENT);
+    size_t rounded = round_up(size + !size, alignment);
+    if (rounded <= round_up(limit, MALLOC_ALIGNMENT)) {
+        request.class = class_for(rounded);
+        request.alignment = alignment;
+    }
+    return request;
+}
+
+/* A request that succeeds in the end leaves errno as it was. */
+static void *serve(struct request *request)
+{
+    int saved = errno;
+    void *block = request_attempt(request);
+    if (LIKELY(block) || (block = oom_serve(request)))
+        errno = saved;
+    return block;
+}
+
+static void *serve_small(struct request *request)
+{
+    void *block = serve(request);
+    pace_review(pool_is_draining(request->class));
+    return block;
+}
+
+void *route_miss(size_t size, enum call call, size_t alignment, const void *caller)
+{
+    struct request request = describe(size, call, alignment, caller);
+    return serve_small(&request);
+}
+
+void *route_slowly(size_t size, enum call call, size_t alignment, const void *caller)
+{
+    libc_resolve();
+    struct request request = describe(size, call, alignment, caller);
+    if (request.class) {
+        request.sampled = pace_small(size);
+        return serve_small(&request);
+    }
+    if (UNLIKELY(size > PTRDIFF_MAX)) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    pace_large(size);
+    return serve(&request);
+}
+
+void *route_refused(size_t size, enum call call, size_t alignment, void *old, const void *caller)
+{
+    return oom_serve(&(struct request){call, size, alignment, old, .caller = caller});
+}
+
+size_t route_usable_size(void *block)
+{
+    if (pool_owns(block))
+        return pool_block_size(block);
+    libc_resolve();
+    return block ? libc.malloc_usable_size(block) : 0;
+}
+
+void *route_realloc_slowly(void *old, size_t size, const void *caller)
+{
+    if (!size) {
+        route_free(old);
+        return NULL;
+    }
+    bool pooled = pool_owns(old);
+    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX) {
+        libc_resolve();
+        pace_large(size);
+        return serve(&(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
+    }
+    size_t old_size = route_usable_size(old);
+    if (pooled && route_still_fits(size, old_size))
+        return old;
+    /* Shrinking must not fail, so it is asked as a call that skips the out-of-memory loop. */
+    bool shrinks = size <= old_size;
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    void *block = size <= cache->hit_limit ? route_hit(cache, size) : NULL;
+    if (!block)
+        block = route_slowly(size, shrinks ? CALL_OPTIONAL : CALL_REALLOC, MALLOC_ALIGNMENT, caller);
+    if (!block)
+        return shrinks ? old : NULL;
+    memcpy(block, old, min_size(size, old_size));
+    route_free(old);
+    return block;
+}
+
+void route_free_slowly(void *block)
+{
+    if (pool_owns(block)) {
+        pool_free(block);
+        pace_review(false);
+    } else if (counters_metering) {
+        large_free_metered(block);
+    } else {
+        libc.free(block);
+    }
+}
+
+bool route_trim(size_t pad)
+{
+    size_t before = PEEK(range_figures.given_back);
+    libc_resolve();
+    pool_trim(false);
+    return libc.malloc_trim(pad) || PEEK(range_figures.given_back) != before;
+}

@@ -1,0 +1,160 @@
+/* Routing between the pool and libc: the paths that are inlined into each exported function.
+ * Anything unusual is a tail call into route.c. */
+#pragma once
+
+#include "alloc/pace.h"
+#include "alloc/request.h"
+#include "libc/libc.h"
+#include "pool/pool.h"
+#include "report/counters.h"
+
+/* Inlined into an exported function, this is the program's call. */
+#define CALLER __builtin_return_address(0)
+
+/* Any request, from the start. The caller has spent nothing of the thread's budgets. */
+void *route_slowly(size_t size, enum call call, size_t alignment, const void *caller);
+/* The same, after a hit has found its list empty. */
+void *route_miss(size_t size, enum call call, size_t alignment, const void *caller);
+/* After libc has refused a request. */
+COLD void *route_refused(size_t size, enum call call, size_t alignment, void *old,
+                         const void *caller);
+void *route_realloc_slowly(void *old, size_t size, const void *caller);
+void route_free_slowly(void *block);
+size_t route_usable_size(void *block);
+/* Returns whether anything was given back. */
+bool route_trim(size_t pad);
+
+typedef struct {
+    uint64_t halves[2];
+} __attribute__((may_alias)) route_unit;
+
+/* Covers the first size bytes, 1 to 128, in units that may overlap, with two branches at most. */
+#define EACH_UNIT(size, apply)                                                                     \
+    do {                                                                                           \
+        size_t last = ((size)-1) / sizeof(route_unit);                                             \
+        apply(0);                                                                                  \
+        apply(last);                                                                               \
+        if (last < 2)                                                                              \
+            break;                                                                                 \
+        apply(1);                                                                                  \
+        apply(last - 1);                                                                           \
+        if (last < 4)                                                                              \
+            break;                                                                                 \
+        apply(2);                                                                                  \
+        apply(3);                                                                                  \
+        apply(last - 2);                                                                           \
+        apply(last - 3);                                                                           \
+    } while (0)
+
+ALWAYS_INLINE void *route_finish(route_unit *block, size_t size, enum call call)
+{
+#define CLEAR_UNIT(index) block[index] = (route_unit){0}
+    if (call == CALL_CALLOC && size > STEPPED_SIZES)
+        return __builtin_memset(block, 0, size);
+    if (call == CALL_CALLOC)
+        EACH_UNIT(size, CLEAR_UNIT);
+    return block;
+}
+
+/* The malloc family uses only the classes that are multiples of 16. */
+ALWAYS_INLINE void *route_pop(struct sgipool_cache *cache, size_t size)
+{
+    return sgipool_pop(&cache->lists[class_for(((size - 1) | (MALLOC_ALIGNMENT - 1)) + 1)],
+                       cache->secret, true);
+}
+
+/* A block from the thread's list, or NULL. */
+ALWAYS_INLINE void *route_hit(struct sgipool_cache *cache, size_t size)
+{
+    if (size - 1 >= STEPPED_SIZES)
+        __builtin_unreachable();
+    return sgipool_pop(&cache->lists[FIRST_CLASS + 1 + (size - 1) / MALLOC_ALIGNMENT * 2],
+                       cache->secret, true);
+}
+
+ALWAYS_INLINE void *route_alloc(size_t size, enum call call)
+{
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    void *block;
+    if (LIKELY(size - 1 < cache->hit_limit)) {
+        if (LIKELY(block = route_hit(cache, size)))
+            return route_finish(block, size, call);
+        return route_miss(size, call, MALLOC_ALIGNMENT, CALLER);
+    }
+    if (size > PEEK(pace_pooled_limit)) {
+        if (!pace_spend(&pace.large_budget, size))
+            return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
+        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
+        return LIKELY(block) ? block : route_refused(size, call, MALLOC_ALIGNMENT, NULL, CALLER);
+    }
+    size_t held = size + !size;
+    if (UNLIKELY(held >= pace.small_budget || !(block = route_pop(cache, held))))
+        return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
+    pace.small_budget -= size;
+    return route_finish(block, held, call);
+}
+
+/* Chunks are aligned, so a block is as aligned as its size. */
+ALWAYS_INLINE void *route_aligned(size_t alignment, size_t size, enum call call)
+{
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    size_t last = (size - 1) | (alignment - 1);
+    void *block;
+    if (last < cache->hit_limit && !(alignment & (alignment - 1))) {
+        block = route_hit(cache, last + 1);
+        return LIKELY(block) ? block : route_miss(size, call, alignment, CALLER);
+    }
+    if (last < PEEK(pace_pooled_limit) || !pace_spend(&pace.large_budget, size))
+        return route_slowly(size, call, alignment, CALLER);
+    block = (call == CALL_MEMALIGN ? libc.memalign : libc.aligned_alloc)(alignment, size);
+    return LIKELY(block) ? block : route_refused(size, call, alignment, NULL, CALLER);
+}
+
+ALWAYS_INLINE void route_free(void *block)
+{
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    size_t tag = sgipool_tag_of(&range, block);
+    struct sgipool_list *list = &cache->lists[tag];
+    if (UNLIKELY(!tag && !counters_metering))
+        libc.free(block);
+    else if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, block) ||
+                      !sgipool_push(list, cache->secret, block, true)))
+        route_free_slowly(block);
+}
+
+/* A block stays in place unless it would be half empty. */
+ALWAYS_INLINE bool route_still_fits(size_t size, size_t block_size)
+{
+    return size - 1 < block_size && round_up(size, MALLOC_ALIGNMENT) * 2 > block_size;
+}
+
+ALWAYS_INLINE void *route_realloc(void *old, size_t size)
+{
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    size_t tag = sgipool_tag_of(&range, old);
+    if (!tag) {
+        if (!old)
+            return route_alloc(size, CALL_REALLOC);
+        if (size <= PEEK(pace_pooled_limit) || !pace_spend(&pace.large_budget, size))
+            return route_realloc_slowly(old, size, CALLER);
+        void *block = libc.realloc(old, size);
+        return LIKELY(block) ? block
+                             : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, CALLER);
+    }
+    size_t old_size = size_classes[tag].size;
+    const struct sgipool_list *list = &cache->lists[tag];
+    if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
+                 sgipool_is_sealed(old, sgipool_key(cache->secret, old))))
+        return route_realloc_slowly(old, size, CALLER);
+    if (route_still_fits(size, old_size))
+        return old;
+    if (UNLIKELY(!size || old_size > STEPPED_SIZES || old_size % MALLOC_ALIGNMENT))
+        return route_realloc_slowly(old, size, CALLER);
+    route_unit *block = route_alloc(size, CALL_REALLOC);
+    if (LIKELY(block)) {
+#define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]
+        EACH_UNIT(min_size(size, old_size), COPY_UNIT);
+        route_free(old);
+    }
+    return block;
+}

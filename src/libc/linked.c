@@ -1,0 +1,23 @@
+/* For libsgipool.a: large blocks come from whichever malloc the program has. */
+#include "libc/old_info.h"
+
+#include <stdlib.h>
+
+static struct libc_info read_info(void)
+{
+#if __GLIBC_PREREQ(2, 33)
+    struct mallinfo2 info = mallinfo2();
+#define COPY(field) .field = info.field,
+    return (struct libc_info){EACH_INFO_FIELD(COPY)};
+#else
+    return widen_info(mallinfo());
+#endif
+}
+
+struct libc_functions libc = {
+    malloc,      free,         calloc,   realloc, memalign, aligned_alloc, malloc_usable_size,
+    malloc_trim, malloc_stats, read_info};
+
+void libc_resolve(void)
+{
+}

@@ -1,0 +1,29 @@
+/* Loaded objects and their dynamic symbols. For start-up only: this takes the loader's lock. */
+#pragma once
+
+#include "base/compiler.h"
+
+#include <link.h>
+
+struct object {
+    const char *name; /* without its directory */
+    uintptr_t bias;
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+};
+
+struct definition {
+    const char *name;
+    const void *address; /* NULL hides the symbol */
+};
+
+/* An object with no segments and an empty name if there is none. */
+struct object object_at(const void *address);
+bool object_holds(const struct object *object, const void *address);
+
+/* Whether a loaded object was linked against a library whose name starts like this. */
+bool object_is_needed(const char *prefix);
+
+/* Changes what later look-ups of these symbols find in the object. */
+void object_redefine(const struct object *object, const struct definition *definitions,
+                     size_t count);

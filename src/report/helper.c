@@ -1,0 +1,78 @@
+#include "report/helper.h"
+
+#include "base/file.h"
+#include "base/gate.h"
+#include "base/os.h"
+#include "libc/buffer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { TIME_LIMIT_MS = 750 };
+
+bool helper_is_running;
+
+struct task {
+    struct helper_memory *memory;
+    void (*job)(void *data);
+    void *data;
+    size_t size;
+    int pipe[2];
+};
+
+static int run_copy(void *argument)
+{
+    struct task *task = argument;
+    helper_is_running = true;
+    gate_enter(); /* and never leaves, which turns the pool's slow paths away */
+    buffer_stand_in(task->memory->heap, sizeof task->memory->heap);
+    os_unmap((void *)round_up((uintptr_t)task->memory->ballast, os_page_size),
+             sizeof task->memory->ballast - os_page_size);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGABRT, SIG_DFL);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    if (task->pipe[1] != STDERR_FILENO)
+        file_close(STDERR_FILENO);
+    task->job(task->data);
+    return !file_write(task->pipe[1], task->data, task->size);
+}
+
+static bool receive(const struct task *task)
+{
+    struct pollfd readable = {.fd = task->pipe[0], .events = POLLIN};
+    struct timespec left = {.tv_nsec = TIME_LIMIT_MS * 1000000L}; /* the kernel counts it down */
+    size_t done = 0;
+    for (size_t got = 1; got && done < task->size; done += got)
+        got = syscall(SYS_ppoll, &readable, 1, &left, NULL, 0) > 0
+                  ? file_read(task->pipe[0], (char *)task->data + done, task->size - done)
+                  : 0;
+    return done == task->size;
+}
+
+/* A bare clone runs no fork handler, sends no SIGCHLD and is invisible to the program's wait. */
+bool helper_run(struct helper_memory *memory, void (*job)(void *data), void *data, size_t size)
+{
+    struct task task = {memory, job, data, size, {-1, -1}};
+    if (pipe2(task.pipe, O_CLOEXEC) != 0)
+        return false;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t copy = clone(run_copy, memory->stack + sizeof memory->stack, 0, &task);
+    file_close(task.pipe[1]);
+    bool finished = copy > 0 && receive(&task);
+    if (copy > 0) {
+        kill(copy, SIGKILL);
+        syscall(SYS_wait4, copy, NULL, __WCLONE, NULL);
+    }
+    file_close(task.pipe[0]);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return finished;
+}

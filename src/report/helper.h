@@ -1,0 +1,18 @@
+/* Runs a job in a short-lived copy of the process. There it may load libraries, open descriptors,
+ * allocate, hang or crash, and the program notices nothing. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Mapped at start-up and touched only by the copy. */
+struct helper_memory {
+    _Alignas(64) char stack[512 * KIB];
+    char heap[512 * KIB];
+    char ballast[MIB]; /* unmapped in the copy, so that libraries load under ulimit -v or -d */
+};
+
+/* True in the copy, where no lock of ours or libc's may be taken. */
+extern HIDDEN bool helper_is_running;
+
+/* Copies data back after the job. False if the copy could not start or did not finish in time. */
+bool helper_run(struct helper_memory *memory, void (*job)(void *data), void *data, size_t size);

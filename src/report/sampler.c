@@ -1,0 +1,233 @@
+#include "report/sampler.h"
+
+#include "base/os.h"
+#include "base/settings.h"
+
+#include <string.h>
+
+#define SLAB_SIZE (256 * KIB)
+
+enum {
+    STACK_BUCKET_BITS = 12,
+    BLOCK_BUCKET_BITS = 14,
+    /* Recursion makes endless distinct stacks. Past this many, new ones are cut short. */
+    FULL_STACKS = 16384,
+    SHORT_DEPTH = 4,
+};
+
+/* A slot belongs to whoever put a block in it, until that block is forgotten. */
+struct slot {
+    struct slot *next;
+    const void *block;
+    struct sample sample;
+};
+
+struct slab {
+    size_t used;
+    char memory[];
+};
+
+/* Each chain is published by the release in PREPEND, which pairs with the acquire in FIRST. */
+static struct {
+    struct sample_stack *stacks[1 << STACK_BUCKET_BITS];
+    struct slot *slots[1 << BLOCK_BUCKET_BITS];
+} * tables;
+static struct slab *slab;
+static size_t stack_count;
+
+#define FIRST(chain) __atomic_load_n(&(chain), __ATOMIC_ACQUIRE)
+#define PREPEND(chain, node)                                                                       \
+    for ((node)->next = FIRST(chain); !__atomic_compare_exchange_n(                                \
+             &(chain), &(node)->next, node, true, __ATOMIC_RELEASE, __ATOMIC_ACQUIRE);)
+
+void sampler_start(void)
+{
+    tables = os_map(sizeof *tables);
+}
+
+static void *obtain(size_t size)
+{
+    for (struct slab *current = FIRST(slab);;) {
+        size_t end = current ? BUMP(current->used, size) : SIZE_MAX;
+        if (end <= SLAB_SIZE - sizeof *current)
+            return current->memory + end - size;
+        struct slab *fresh = os_map(SLAB_SIZE);
+        if (!fresh)
+            return NULL;
+        if (__atomic_compare_exchange_n(&slab, &current, fresh, false, __ATOMIC_RELEASE,
+                                        __ATOMIC_ACQUIRE))
+            current = fresh;
+        else
+            os_unmap(fresh, SLAB_SIZE);
+    }
+}
+
+/* Between 0, excluded, and 1. */
+static double draw_uniform(void)
+{
+    static uint64_t threads_seen;
+    static THREAD_LOCAL uint64_t state;
+    if (!state)
+        state = os_random(scramble(BUMP(threads_seen, 1)));
+    return (double)((scramble(++state) >> 11) + 1) * 0x1p-53;
+}
+
+/* -ln(x) for x up to 1, by the series of atanh: the library may depend on libc alone. */
+static double minus_log(double x)
+{
+    const double ln_2 = 0.6931471805599453;
+    double sum = 0;
+    for (; x < 0.5; x *= 2)
+        sum += ln_2;
+    double ratio = (1 - x) / (1 + x), power = 2 * ratio;
+    for (int odd = 1; odd < 16; odd += 2, power *= ratio * ratio)
+        sum += power / odd;
+    return sum;
+}
+
+/* 1 - exp(-size / rate), by doubling a sliver of the size. */
+static double chance_of(double size)
+{
+    const int doublings = 20;
+    double chance = size / (double)settings.sample / (1 << doublings);
+    if (chance >= 1)
+        return 1;
+    for (int i = 0; i < doublings; i++)
+        chance *= 2 - chance;
+    return chance;
+}
+
+static size_t draw_gap(void)
+{
+    return (size_t)(minus_log(draw_uniform()) * (double)settings.sample) + 1;
+}
+
+bool sampler_is_due(size_t *gap, size_t bytes)
+{
+    if (UNLIKELY(!*gap))
+        *gap = draw_gap();
+    bool due = bytes >= *gap;
+    *gap = due ? draw_gap() : *gap - bytes;
+    return due;
+}
+
+/* Two threads may add the same stack at once. Readers add such rows up. */
+static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t depth)
+{
+    uint64_t hash = depth;
+    for (size_t i = 0; i < depth; i++)
+        hash = scramble(hash ^ addresses[i]);
+    struct sample_stack **chain = &tables->stacks[hash >> (64 - STACK_BUCKET_BITS)], *stack;
+    for (stack = FIRST(*chain); stack; stack = stack->next)
+        if (stack->hash == hash)
+            return stack;
+    if ((depth > SHORT_DEPTH && PEEK(stack_count) >= FULL_STACKS) ||
+        !(stack = obtain(sizeof *stack + depth * sizeof *addresses)))
+        return NULL;
+    BUMP(stack_count, 1);
+    stack->hash = hash;
+    stack->depth = depth;
+    memcpy(stack->addresses, addresses, depth * sizeof *addresses);
+    PREPEND(*chain, stack) {}
+    return stack;
+}
+
+/* Sizes that agree in their top four bits share a row. */
+static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
+{
+    size_t key = size & ~(SIZE_MAX >> __builtin_clzl(size | 1) >> 4);
+    struct sample_row *row;
+    for (row = FIRST(stack->rows); row; row = row->next)
+        if (row->size_key == key)
+            return row;
+    if (!(row = obtain(sizeof *row)))
+        return NULL;
+    row->stack = stack;
+    row->size_key = key;
+    PREPEND(stack->rows, row) {}
+    return row;
+}
+
+static struct slot **slots_of(const void *block)
+{
+    return &tables->slots[scramble((uintptr_t)block) >> (64 - BLOCK_BUCKET_BITS)];
+}
+
+/* The acquire pairs with the release in sampler_forget. */
+static struct slot *claim_slot(const void *block)
+{
+    struct slot *slot;
+    for (slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
+        const void *vacant = NULL;
+        if (!PEEK(slot->block) && __atomic_compare_exchange_n(&slot->block, &vacant, block, false,
+                                                              __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+            return slot;
+    }
+    if (!(slot = obtain(sizeof *slot)))
+        return NULL;
+    slot->block = block;
+    PREPEND(*slots_of(block), slot) {}
+    return slot;
+}
+
+static void add(struct sample_stack *stack, const void *block, size_t size,
+                const struct sample_row *counted_in)
+{
+    struct sample_row *row = stack ? intern_row(stack, size) : NULL;
+    struct slot *slot = row ? claim_slot(block) : NULL;
+    if (!slot)
+        return;
+    slot->sample = (struct sample){row, size};
+    BUMP(row->live_count, 1);
+    BUMP(row->live_bytes, size);
+    if (row != counted_in) {
+        BUMP(row->total_count, 1);
+        BUMP(row->total_bytes, size);
+    }
+}
+
+void sampler_record(const void *block, size_t size, const void *caller)
+{
+    if (!tables)
+        return;
+    uintptr_t addresses[BACKTRACE_DEPTH];
+    size_t depth = backtrace_from(caller, addresses);
+    struct sample_stack *stack = intern_stack(addresses, depth);
+    add(stack ? stack : intern_stack(addresses, min_size(depth, SHORT_DEPTH)), block, size, NULL);
+}
+
+struct sample sampler_forget(const void *block)
+{
+    for (struct slot *slot = tables ? FIRST(*slots_of(block)) : NULL; slot; slot = slot->next) {
+        if (PEEK(slot->block) != block)
+            continue;
+        struct sample sample = slot->sample;
+        __atomic_store_n(&slot->block, NULL, __ATOMIC_RELEASE);
+        BUMP(sample.row->live_count, -1);
+        BUMP(sample.row->live_bytes, -sample.size);
+        return sample;
+    }
+    return (struct sample){0};
+}
+
+/* A block that shrinks must end up no likelier to be sampled than one born at that size. */
+void sampler_carry_over(struct sample sample, const void *block, size_t size)
+{
+    if (size >= sample.size ||
+        draw_uniform() * chance_of((double)sample.size) <= chance_of((double)size))
+        add(sample.row->stack, block, size, sample.row);
+}
+
+size_t sampler_estimate(const struct sample_row *row)
+{
+    double count = (double)PEEK(row->live_count), bytes = (double)PEEK(row->live_bytes);
+    return count > 0 && bytes > 0 ? (size_t)(bytes / chance_of(bytes / count)) : 0;
+}
+
+void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context)
+{
+    for (size_t i = 0; tables && i < COUNT_OF(tables->stacks); i++)
+        for (struct sample_stack *stack = FIRST(tables->stacks[i]); stack; stack = stack->next)
+            for (struct sample_row *row = FIRST(stack->rows); row; row = row->next)
+                visit(row, context);
+}

@@ -1,0 +1,44 @@
+/* Samples allocations with their call stacks. Every allocated byte is equally likely to trigger a
+ * sample. Sampled blocks always come from libc, so that the pool's free need not look for them.
+ *
+ * The tables only grow and take no lock, so they can be read from a signal handler and survive a
+ * fork at any moment. */
+#pragma once
+
+#include "report/backtrace.h"
+
+/* Samples of one stack whose sizes are alike, since readers scale a row by its mean size. */
+struct sample_row {
+    struct sample_row *next;
+    struct sample_stack *stack;
+    size_t size_key;
+    size_t live_count, live_bytes, total_count, total_bytes;
+};
+
+struct sample_stack {
+    struct sample_stack *next;
+    struct sample_row *rows;
+    uint64_t hash;
+    size_t depth;
+    uintptr_t addresses[];
+};
+
+struct sample {
+    struct sample_row *row; /* NULL: the block was not sampled */
+    size_t size;
+};
+
+void sampler_start(void);
+
+/* Counts bytes off a gap, which starts as 0, and says whether they reached a sample. */
+bool sampler_is_due(size_t *gap, size_t bytes);
+
+void sampler_record(const void *block, size_t size, const void *caller);
+/* Call this before the block is freed or moved. */
+struct sample sampler_forget(const void *block);
+/* Carries a forgotten sample over to the resized block. */
+void sampler_carry_over(struct sample sample, const void *block, size_t size);
+
+/* The live bytes that a row stands for. */
+size_t sampler_estimate(const struct sample_row *row);
+void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context);

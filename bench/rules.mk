@@ -1,0 +1,27 @@
+# Benchmarks. ONLY picks groups of rows; WITH adds allocators, each as [NAME=]PATH.
+WORKLOADS := $(patsubst bench/%,$(BUILD)/bench/%,$(basename $(wildcard bench/*.c bench/*.cpp)))
+WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -pthread $(WARNINGS) \
+	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
+
+$(BUILD)/bench/%: bench/%.c bench/bench.h
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 $(WORKLOAD_FLAGS) $< -o $@
+
+# Only the API's workload takes anything from the archive, which leaves its malloc to the peer.
+$(BUILD)/bench/%: bench/%.cpp bench/bench.h bench/containers.hpp $(BUILD)/libsgipool.a
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -Iinclude $(WORKLOAD_FLAGS) $< $(BUILD)/libsgipool.a -ldl -o $@
+
+.PHONY: workloads bench demo
+workloads: all $(WORKLOADS)
+
+bench:
+	@scripts/install-packages build bench
+	@$(MAKE) -s workloads
+	@$(PYTHON) scripts/bench.py --json $(BUILD)/bench.json $(addprefix --with ,$(WITH)) $(ONLY)
+
+demo:
+	@scripts/install-packages build demo
+	@$(MAKE) -s all
+	@echo "Lua building trees of small objects, without the library (glibc) and with it (sgipool):"
+	@$(PYTHON) $(BUILD)/sgipool-compare --rounds 2 -- lua5.4 bench/programs/objects.lua

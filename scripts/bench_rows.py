@@ -1,0 +1,180 @@
+"""The rows of `make bench`, and the inputs of its real programs."""
+
+import json
+import random
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Mapping, Sequence
+
+from sgipool_compare import Command
+
+ROOT = Path(__file__).resolve().parent.parent
+WORKLOADS = ROOT / "build/bench"
+INPUTS = WORKLOADS / "inputs"
+PROGRAMS = ROOT / "bench/programs"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    command: Command
+    # What the table shows, by title. With none, it shows time, spread and peak RSS.
+    figures: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    rows: Sequence[Row]
+    # Our columns beside the default one, by name.
+    variants: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    mean: bool = False
+    timed: bool = True
+
+
+def workload(name: str, line: str, **figures: str) -> Row:
+    program, *arguments = line.split()
+    command = Command([str(WORKLOADS / program), *arguments], reports_figures=True)
+    return Row(name, command, figures)
+
+
+def program(name: str, *words: object, **settings: str) -> Row:
+    return Row(name, Command([str(word) for word in words], settings))
+
+
+SMALL = [
+    workload("hot pair", "pair 64 50000000"),
+    workload("batches of 1,000", "batches 1000 25000"),
+    workload("churn, 1,000 blocks", "churn 1000 25000000 1 8 128"),
+    workload("churn, 2 million blocks", "churn 2000000 8000000 1 8 128"),
+    workload("churn, 4 threads", "churn 50000 30000000 4 8 128"),
+    workload("build and free a tree", "tree 20 12"),
+    workload("C++ node containers", "containers 10000 80"),
+    workload("list in an aged heap", "aged 2000000 48 8"),
+    workload("producer and consumer", "handoff 1024 10000"),
+    workload("calloc and realloc growth", "growth 1000 15000000 128"),
+]
+
+RESIZED = [
+    workload("hot pair, 17 bytes", "pair 17 50000000"),
+    workload("batches of 60,000", "batches 60000 300"),
+    workload("churn, 50 blocks", "churn 50 25000000 1 1 64"),
+    workload("churn, 300,000 blocks", "churn 300000 12000000 1 24 96"),
+    workload("churn, 16 threads", "churn 5000 30000000 16 8 128"),
+    workload("tree of depth 13", "tree 13 1500"),
+    workload("C++ containers of 200", "containers 200 5000"),
+    workload("aged heap, 112 bytes", "aged 500000 112 20"),
+    workload("handoff in batches of 128", "handoff 128 50000"),
+    workload("growth, 100,000 buffers", "growth 100000 10000000 96"),
+]
+
+LARGE = [
+    workload("hot pair, 512 bytes", "pair 512 30000000"),
+    workload("churn, 129 to 1,024 bytes", "churn 1000 12000000 1 129 1024"),
+    workload("churn, 1 to 64 KiB", "churn 1000 2000000 1 1024 65536"),
+    workload("aligned to 64, small", "churn 1000 2000000 1 8 128 64"),
+    workload("aligned to 256, up to 4 KiB", "churn 1000 2000000 1 256 4096 256"),
+    workload("realloc across the boundary", "growth 1000 5000000 512"),
+    workload("server-like mix, 2 threads", "server 200000 2"),
+]
+
+THREADS = [
+    workload("500 runs of /bin/true", "spawn process 500"),
+    workload("5,000 threads in turn", "spawn thread 5000"),
+    *(workload(f"churn, {n} threads", f"churn 1000 60000000 {n} 8 128") for n in (2, 8, 64)),
+]
+
+SIZES = (16, 40, 64, 128)
+SCALING = {
+    "overhead": "peak above the blocks, %",
+    "malloc_ns": "malloc and fill, ns",
+    "free_ns": "mean free, ns",
+    "slowest_ms": "slowest free, ms",
+    "mappings": "mappings",
+}
+MEMORY = [
+    *(
+        workload(f"400 MiB of {size} B", f"release order {size} 400",
+                 overhead="peak above the blocks, %", left="left after freeing in order, %")
+        for size in SIZES
+    ),
+    *(
+        workload(f"400 MiB of {size} B", f"release {shape} {size} 400", left=title)
+        for shape, title in {
+            "random": "left after freeing at random, %",
+            "thread": "left after another thread frees, %",
+            "sparse": "left with 1 in 1,000 kept, %",
+        }.items()
+        for size in SIZES
+    ),
+    workload("1,000 threads", "idle 1000", resident_mib="resident, MiB"),
+    workload("small and large phases", "phases 200 64 1024 32 8192 64 512 64 64 200000 128",
+             peak_over_live="peak over live"),
+    workload("rebuilding a tree", "tree 21 10", faults="page faults in rounds 3 to 10"),
+    workload("sleep 1", "sleeper", resident_kib="resident, KiB"),
+    workload("400 MiB of 96 B", "release order 96 400", **SCALING),
+    workload("4 GiB of 96 B", "release order 96 4096", **SCALING),
+    workload("400 MiB of 96 B, at random", "release random 96 400",
+             free_ns="mean free, ns", slowest_ms="slowest free, ms"),
+]
+
+QUERY = "map({name, n: (.tags | length), city: .place.city}) | group_by(.city) | map(length) | add"
+REAL = [
+    program("python3", "/usr/bin/python3", PROGRAMS / "records.py", INPUTS / "records.json",
+            PYTHONMALLOC="malloc"),
+    program("perl", "perl", PROGRAMS / "words.pl", INPUTS / "words.txt", 1),
+    program("perl, 2 threads", "perl", PROGRAMS / "words.pl", INPUTS / "words.txt", 2),
+    program("lua", "lua5.4", PROGRAMS / "objects.lua"),
+    program("jq", "jq", QUERY, INPUTS / "records.json"),
+    program("xmllint", "xmllint", "--xpath", "count(//tag)", INPUTS / "records.xml"),
+    program("sqlite3", "sqlite3", ":memory:", f".read '{PROGRAMS / 'queries.sql'}'"),
+    program("clang-format", "clang-format", "--style=LLVM", INPUTS / "functions.c"),
+]
+
+WIDE = {"max 4096": {"SGIPOOL_MAX_SIZE": "4096"}}
+GROUPS = {
+    "small": Group("Small objects", SMALL, mean=True),
+    "resized": Group("Small objects, other sizes", RESIZED, mean=True),
+    "programs": Group("Real programs", REAL, {**WIDE, "limit": {"SGIPOOL_LIMIT": "8G"}}, mean=True),
+    "large": Group("Large and aligned requests", LARGE, WIDE),
+    "threads": Group("Start-up and threads", THREADS),
+    "memory": Group("Memory", MEMORY, timed=False),
+}
+
+# In the API group the columns are ways to allocate. {} is std, pmr, sgi or sgipool.
+API = {
+    "hot pair": "api {} pair 64 100000000",
+    "std::list": "api {} list 10000 1000",
+    "std::map": "api {} map 10000 100",
+    "std::unordered_map": "api {} unordered_map 10000 300",
+}
+
+
+def write_inputs() -> None:
+    """Made-up data, the same every time."""
+    rng = random.Random(1)
+    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(3, 12))) for _ in range(20000)]
+    records = [
+        (number, rng.choice(words), rng.sample(words, rng.randint(1, 6)), rng.choice(words[:500]))
+        for number in range(150000)
+    ]
+    files = {
+        "records.json": json.dumps([
+            {"id": number, "name": name, "tags": tags, "place": {"city": city, "zip": number % 997}}
+            for number, name, tags, city in records
+        ]),
+        "records.xml": "<all>%s</all>" % "".join(
+            f'<record id="{number}" city="{city}"><name>{name}</name>'
+            + "".join(f"<tag>{tag}</tag>" for tag in tags) + "</record>\n"
+            for number, name, tags, city in records
+        ),
+        "words.txt": "".join(" ".join(rng.choices(words, k=10)) + "\n" for _ in range(50000)),
+        "functions.c": "".join(
+            f"int {name}_{number}(int {city}_) {{ if ({city}_ > {number}) return "
+            + " + ".join(f"{tag}_({city}_, {len(tag)})" for tag in tags) + "; return 0; }\n"
+            for number, name, tags, city in records[:2500]
+        ),
+    }
+    INPUTS.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (INPUTS / name).write_text(text)

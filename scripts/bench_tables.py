@@ -1,0 +1,77 @@
+"""Benchmark results as data and as Markdown."""
+
+import statistics
+from typing import Optional, Sequence, TypedDict
+
+from sgipool_compare import OURS
+
+# value, spread and peak_mib; None if the run failed.
+Cell = Optional[dict[str, float]]
+
+
+class TableRow(TypedDict):
+    name: str
+    cells: dict[str, Cell]
+
+
+class Table(TypedDict):
+    title: str
+    timed: bool
+    mean: bool
+    rows: list[TableRow]
+
+
+def columns_of(table: Table) -> list[str]:
+    return list(dict.fromkeys(name for row in table["rows"] for name in row["cells"]))
+
+
+def ratio(row: TableRow, column: str) -> Optional[float]:
+    """The column's time over ours."""
+    ours, other = row["cells"][OURS], row["cells"].get(column)
+    return other["value"] / ours["value"] if ours and other else None
+
+
+def mean_ratio(table: Table, column: str) -> Optional[float]:
+    ratios = [ratio(row, column) for row in table["rows"]]
+    return statistics.geometric_mean(r for r in ratios if r) if all(ratios) else None
+
+
+def describe(table: Table, row: TableRow, column: str, peak: bool) -> str:
+    if column not in row["cells"]:
+        return ""
+    cell, times = row["cells"][column], ratio(row, column) if table["timed"] else None
+    if not cell:
+        return "failed"
+    if peak:
+        return f"{cell['peak_mib']:.0f}"
+    if not table["timed"]:
+        return f"{cell['value']:g}"
+    figure = f"{times:.2f}×" if times and column != OURS else f"{cell['value'] * 1000:.0f} ms"
+    return f"{figure} ±{cell['spread'] * 50:.0f}%"
+
+
+def markdown(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(len(cell) for cell in column) for column in zip(*lines)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "".join(
+        f"| {first:{widths[0]}} | "
+        + " | ".join(f"{cell:>{width}}" for cell, width in zip(rest, widths[1:])) + " |\n"
+        for first, *rest in [lines[0], rule, *lines[1:]]
+    )
+
+
+def render(table: Table) -> str:
+    columns = columns_of(table)
+
+    def body(peak: bool) -> list[list[str]]:
+        return [
+            [row["name"], *(describe(table, row, column, peak) for column in columns)]
+            for row in table["rows"]
+        ]
+
+    lines = [["Time, or time over ours" if table["timed"] else "Measure", *columns], *body(False)]
+    if not table["mean"]:
+        return markdown(lines)
+    means = [mean_ratio(table, column) for column in columns[1:]]
+    lines.append(["**geometric mean**", "", *(f"**{m:.2f}×**" if m else "failed" for m in means)])
+    return markdown(lines) + "\n" + markdown([["Peak RSS, MiB", *columns], *body(True)])

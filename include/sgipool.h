@@ -62,7 +62,7 @@ SGIPOOL_INLINE __attribute__((malloc, warn_unused_result)) void *sgipool_alloc(s
     struct sgipool_cache *cache = sgipool_thread_cache;
     if (SGIPOOL_LIKELY(size - 1 < 128 && size - 1 < cache->hit_limit)) {
         struct sgipool_list *list = &cache->lists[SGIPOOL_FIRST_CLASS + (size - 1) / 8];
-        void *block = sgipool_pop(list, cache->secret, size > 8);
+        void *block = sgipool_pop(cache, list, ((size - 1) | 7) + 1);
         if (SGIPOOL_LIKELY(block))
             return block;
     }
@@ -75,7 +75,7 @@ SGIPOOL_INLINE void sgipool_free(void *block, size_t size)
     struct sgipool_cache *cache = sgipool_thread_cache;
     size_t tag = SGIPOOL_FIRST_CLASS + (size - 1) / 8;
     if (!SGIPOOL_LIKELY(size - 1 < 128 && sgipool_tag_of(cache->range, block) == tag) ||
-        !SGIPOOL_LIKELY(sgipool_push(&cache->lists[tag], cache->secret, block, size > 8)))
+        !SGIPOOL_LIKELY(sgipool_push(cache, &cache->lists[tag], block, size)))
         sgipool_free_miss(block, size);
 }
 

@@ -28,9 +28,7 @@ enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
-    SGIPOOL_TAG_COUNT = 62,
-    SGIPOOL_ROOM_BITS = 16,
-    SGIPOOL_SEAL_SIZE = 16
+    SGIPOOL_TAG_COUNT = 62
 };
 
 /* The pool's addresses. One tag per chunk lies in a table SGIPOOL_MAX_CHUNKS bytes below base. */
@@ -39,22 +37,21 @@ struct sgipool_range {
     size_t chunks; /* only grows */
 };
 
-/* head, and the link in each free block, is the next block's address shifted over the count of
- * blocks that the list still has room for. One store therefore moves both.
- * Only the owning thread writes a list. */
+/* Only the owning thread writes a list. */
 struct sgipool_list {
-    uint64_t head;
+    void *head;
+    uint32_t room;              /* how many more blocks may be linked */
     uint32_t reciprocal, bound; /* test for the start of a block; zeroes fail it */
-    uint32_t capacity, batch;
-    uint32_t refills, spilled; /* since the last spill; blocks since the last refill */
+    uint32_t fresh_end;         /* the low half of the address at which fresh stops */
+    uintptr_t fresh;            /* blocks just cut from a chunk, handed out without being linked */
 };
 
 struct sgipool_cache {
     size_t hit_limit; /* requests of 1 to this many bytes may hit */
     uint64_t secret;
     const struct sgipool_range *range;
-    /* By tag. Only those up to the last class in use exist. */
-    struct sgipool_list lists[SGIPOOL_TAG_COUNT] __attribute__((aligned(32)));
+    uint16_t mark;                                /* the top of secret, and so of every link */
+    struct sgipool_list lists[SGIPOOL_TAG_COUNT]; /* by tag, up to the last class in use */
 };
 
 /* The name carries the version of everything in this file, so that a program built against
@@ -65,6 +62,7 @@ extern SGIPOOL_DATA __thread struct sgipool_cache *sgipool_thread_cache
     __attribute__((tls_model("initial-exec")));
 
 typedef uint64_t sgipool_word __attribute__((may_alias));
+typedef uint16_t sgipool_mark __attribute__((may_alias));
 
 /* Zero for an address outside the pool. */
 SGIPOOL_INLINE size_t sgipool_tag_of(const struct sgipool_range *range, const void *block)
@@ -76,63 +74,86 @@ SGIPOOL_INLINE size_t sgipool_tag_of(const struct sgipool_range *range, const vo
                            __ATOMIC_RELAXED);
 }
 
-/* A free block starts with its link, mangled by a key, and then a seal: the mangled link plus the
- * key. A good seal on a block being freed shows a double free, and a bad one on a block being
- * handed out shows a write after free. Blocks of 8 bytes have room for the link alone. */
-SGIPOOL_INLINE uint64_t sgipool_key(uint64_t secret, const void *block)
+/* A free block holds a link, mangled by the secret, in its second word. Its first word is a seal
+ * that ties the link to the block's address. A good seal on a block being freed shows a double
+ * free, and a bad one on a block being handed out shows a write after free. Blocks of 8 bytes have
+ * room for the link alone. */
+SGIPOOL_INLINE int sgipool_has_seal(size_t size)
 {
-    return SGIPOOL_CAST(uintptr_t, block) ^ secret;
+    return size > 8;
 }
 
-SGIPOOL_INLINE int sgipool_is_sealed(const sgipool_word *block, uint64_t key)
+SGIPOOL_INLINE uint64_t sgipool_seal(const void *block, uint64_t secret, uint64_t link)
 {
-    return block[0] + key == block[1];
+    return link + (SGIPOOL_CAST(uintptr_t, block) ^ secret);
 }
 
-SGIPOOL_INLINE void sgipool_set_link(sgipool_word *block, uint64_t key, uint64_t link, int sealed)
+SGIPOOL_INLINE int sgipool_is_sealed(const void *block, uint64_t secret)
 {
-    block[0] = link ^ key;
-    if (sealed)
-        block[1] = (link ^ key) + key;
+    const sgipool_word *words = SGIPOOL_CAST(const sgipool_word *, block);
+    return words[0] == sgipool_seal(block, secret, words[1]);
 }
 
-SGIPOOL_INLINE uint64_t sgipool_make_link(const void *block, uint64_t room)
+/* True of every free block and of one live block in 65,536. It reads just two bytes, because a
+ * wider load stalls behind the program's last narrow store. */
+SGIPOOL_INLINE int sgipool_may_be_free(const struct sgipool_cache *cache, const void *block)
 {
-    return SGIPOOL_CAST(uintptr_t, block) << SGIPOOL_ROOM_BITS | room;
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == cache->mark;
 }
 
-SGIPOOL_INLINE sgipool_word *sgipool_link_block(uint64_t link)
+SGIPOOL_INLINE void sgipool_set_next(void *block, uint64_t secret, const void *next, size_t size)
 {
-    return SGIPOOL_CAST(sgipool_word *, link >> SGIPOOL_ROOM_BITS);
+    sgipool_word *words = SGIPOOL_CAST(sgipool_word *, block);
+    uint64_t link = SGIPOOL_CAST(uintptr_t, next) ^ secret;
+    words[sgipool_has_seal(size)] = link;
+    if (sgipool_has_seal(size))
+        words[0] = sgipool_seal(block, secret, link);
 }
 
-SGIPOOL_INLINE uint64_t sgipool_link_room(uint64_t link)
+SGIPOOL_INLINE void *sgipool_next(const void *block, uint64_t secret, size_t size)
 {
-    return link & ((1U << SGIPOOL_ROOM_BITS) - 1);
+    const sgipool_word *words = SGIPOOL_CAST(const sgipool_word *, block);
+    return SGIPOOL_CAST(void *, words[sgipool_has_seal(size)] ^ secret);
 }
 
-/* NULL, and no change, if the list is empty or its first block is damaged. */
-SGIPOOL_INLINE void *sgipool_pop(struct sgipool_list *list, uint64_t secret, int sealed)
+/* size is the class's. NULL, and no change, if the list is empty or its first block is damaged. */
+SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                 size_t size)
 {
-    sgipool_word *block = sgipool_link_block(list->head);
-    uint64_t key = sgipool_key(secret, block);
-    if (!SGIPOOL_LIKELY(block) || !SGIPOOL_LIKELY(!sealed || sgipool_is_sealed(block, key)))
-        return SGIPOOL_NULL;
-    list->head = block[0] ^ key;
-    block[sealed] = 0;
+    void *block = list->head;
+    if (SGIPOOL_LIKELY(block)) {
+        if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || sgipool_is_sealed(block, cache->secret)))
+            return SGIPOOL_NULL;
+        list->head = sgipool_next(block, cache->secret, size);
+        list->room++;
+    } else {
+        if (!SGIPOOL_LIKELY((list->fresh & UINT32_MAX) != list->fresh_end))
+            return SGIPOOL_NULL;
+        block = SGIPOOL_CAST(void *, list->fresh);
+        list->fresh += size;
+    }
+    SGIPOOL_CAST(sgipool_word *, block)[sgipool_has_seal(size)] = 0;
     return block;
 }
 
-/* Zero, and no change, if the list is full or the block is already free. */
-SGIPOOL_INLINE int sgipool_push(struct sgipool_list *list, uint64_t secret, void *freed, int sealed)
+/* The list must have room. */
+SGIPOOL_INLINE void sgipool_link(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                 void *block, size_t size)
 {
-    sgipool_word *block = SGIPOOL_CAST(sgipool_word *, freed);
-    uint64_t head = list->head, key = sgipool_key(secret, freed), room;
-    if (!SGIPOOL_LIKELY(!__builtin_sub_overflow(sgipool_link_room(head), 1, &room)) ||
-        !SGIPOOL_LIKELY(!sealed || !sgipool_is_sealed(block, key)))
+    void *next = list->head;
+    list->room--;
+    sgipool_set_next(block, cache->secret, next, size);
+    list->head = block;
+}
+
+/* Zero, and no change, if the list is full or the block may already be free. */
+SGIPOOL_INLINE int sgipool_push(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                void *block, size_t size)
+{
+    if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(cache, block)) ||
+        !SGIPOOL_LIKELY(list->room))
         return 0;
-    sgipool_set_link(block, key, head, sealed);
-    list->head = sgipool_make_link(block, room);
+    sgipool_link(cache, list, block, size);
     return 1;
 }
 

@@ -94,8 +94,9 @@ static NOINLINE void forward_delete(void *block, size_t size, enum form form)
 
 ALWAYS_INLINE void *allocate(size_t size, enum form form)
 {
+    volatile size_t asked = size; /* keeps the hit from saving a register */
     void *block = LIKELY(direct) ? route_alloc(size, CALL_OPTIONAL) : NULL;
-    return LIKELY(block) ? block : forward_new(size, form);
+    return LIKELY(block) ? block : forward_new(asked, form);
 }
 
 ALWAYS_INLINE void release(void *block, size_t size, enum form form)

@@ -16,15 +16,8 @@ void *sgipool_alloc_miss(size_t size)
         return route_alloc(size, CALL_SIZED);
     if (size - 1 < sgipool_thread_cache->hit_limit)
         return route_miss(size, CALL_SIZED, alignment_of(size), CALLER);
-    size_t class = class_for(size + !size);
-    void *block = size <= PEEK(pace_pooled_limit) && size < pace.small_budget
-                      ? sgipool_pop(&sgipool_thread_cache->lists[class],
-                                    sgipool_thread_cache->secret, class_is_sealed(class))
-                      : NULL;
-    if (!block)
-        return route_slowly(size, CALL_SIZED, alignment_of(size), CALLER);
-    pace.small_budget -= size;
-    return block;
+    void *block = size <= PEEK(pace_pooled_limit) ? route_counted_hit(size, CLASS_STEP) : NULL;
+    return block ? block : route_slowly(size, CALL_SIZED, alignment_of(size), CALLER);
 }
 
 #ifdef SGIPOOL_CHECKED

@@ -56,42 +56,58 @@ ALWAYS_INLINE void *route_finish(route_unit *block, size_t size, enum call call)
     return block;
 }
 
-/* The malloc family uses only the classes that are multiples of 16. */
-ALWAYS_INLINE void *route_pop(struct sgipool_cache *cache, size_t size)
-{
-    return sgipool_pop(&cache->lists[class_for(((size - 1) | (MALLOC_ALIGNMENT - 1)) + 1)],
-                       cache->secret, true);
-}
-
-/* A block from the thread's list, or NULL. */
+/* A block from the thread's list for 1 to 128 bytes, or NULL. The malloc family uses only every
+ * second class, the multiples of 16. */
 ALWAYS_INLINE void *route_hit(struct sgipool_cache *cache, size_t size)
 {
-    if (size - 1 >= STEPPED_SIZES)
+    size_t below = (size - 1) & -(size_t)MALLOC_ALIGNMENT;
+    if (below >= STEPPED_SIZES)
         __builtin_unreachable();
-    return sgipool_pop(&cache->lists[FIRST_CLASS + 1 + (size - 1) / MALLOC_ALIGNMENT * 2],
-                       cache->secret, true);
+    char *list = (char *)&cache->lists[FIRST_CLASS + 1] + below * (sizeof *cache->lists / CLASS_STEP);
+    return sgipool_pop(cache, (struct sgipool_list *)list, below + MALLOC_ALIGNMENT);
+}
+
+/* A block from the thread's list for a request that counts against its budget, or NULL. */
+ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
+{
+    if (UNLIKELY(size >= pace.small_budget))
+        return NULL;
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    size_t class = class_for(round_up(size + !size, step)), class_size = size_classes[class].size;
+    if (class_size < step)
+        __builtin_unreachable();
+    void *block = sgipool_pop(cache, &cache->lists[class], class_size);
+    if (LIKELY(block))
+        pace.small_budget -= size;
+    return block;
+}
+
+/* For a size beyond the thread's hit_limit. */
+ALWAYS_INLINE void *route_beyond_hit(size_t size, enum call call)
+{
+    void *block;
+    if (size > PEEK(pace_pooled_limit)) {
+        if (!pace_spend(&pace.large_budget, size))
+            return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
+        /* In memory, because a register saved across the call would be pushed by the hit too. */
+        volatile size_t asked = size;
+        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
+        return LIKELY(block) ? block : route_refused(asked, call, MALLOC_ALIGNMENT, NULL, CALLER);
+    }
+    if (LIKELY(block = route_counted_hit(size, MALLOC_ALIGNMENT)))
+        return route_finish(block, size + !size, call);
+    return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
 }
 
 ALWAYS_INLINE void *route_alloc(size_t size, enum call call)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    void *block;
-    if (LIKELY(size - 1 < cache->hit_limit)) {
-        if (LIKELY(block = route_hit(cache, size)))
-            return route_finish(block, size, call);
+    if (UNLIKELY(size - 1 >= cache->hit_limit))
+        return route_beyond_hit(size, call);
+    void *block = route_hit(cache, size);
+    if (UNLIKELY(!block))
         return route_miss(size, call, MALLOC_ALIGNMENT, CALLER);
-    }
-    if (size > PEEK(pace_pooled_limit)) {
-        if (!pace_spend(&pace.large_budget, size))
-            return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
-        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
-        return LIKELY(block) ? block : route_refused(size, call, MALLOC_ALIGNMENT, NULL, CALLER);
-    }
-    size_t held = size + !size;
-    if (UNLIKELY(held >= pace.small_budget || !(block = route_pop(cache, held))))
-        return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
-    pace.small_budget -= size;
-    return route_finish(block, held, call);
+    return route_finish(block, size, call);
 }
 
 /* Chunks are aligned, so a block is as aligned as its size. */
@@ -118,7 +134,7 @@ ALWAYS_INLINE void route_free(void *block)
     if (UNLIKELY(!tag && !counters_metering))
         libc.free(block);
     else if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, block) ||
-                      !sgipool_push(list, cache->secret, block, true)))
+                      !sgipool_push(cache, list, block, MALLOC_ALIGNMENT)))
         route_free_slowly(block);
 }
 
@@ -144,7 +160,7 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     size_t old_size = size_classes[tag].size;
     const struct sgipool_list *list = &cache->lists[tag];
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_is_sealed(old, sgipool_key(cache->secret, old))))
+                 sgipool_may_be_free(cache, old)))
         return route_realloc_slowly(old, size, CALLER);
     if (route_still_fits(size, old_size))
         return old;

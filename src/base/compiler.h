@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 #if !defined(__linux__) || !defined(__GLIBC__) || !defined(__LP64__) ||                            \
-    !(defined(__x86_64__) || defined(__aarch64__))
-#error "libsgipool needs 64-bit Linux with glibc, on x86-64 or aarch64"
+    !(defined(__x86_64__) || defined(__AARCH64EL__))
+#error "libsgipool needs 64-bit little-endian Linux with glibc, on x86-64 or aarch64"
 #elif !__GLIBC_PREREQ(2, 28)
 #error "libsgipool needs glibc 2.28 or later"
 #endif

@@ -83,31 +83,22 @@ static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted
 
 static size_t carve(struct chunk *chunk, struct batch *batch, size_t wanted)
 {
-    size_t taken = 0, size = size_classes[chunk->class].size;
-    while (taken < wanted && batch->length < COUNT_OF(batch->runs)) {
-        size_t count = min_size(wanted - taken, WORD_BITS);
-        batch->runs[batch->length++] =
-            (struct run){.start = range_address(chunk->index) + chunk->carved * size,
-                         .bits = low_bits(count),
-                         .count = count,
-                         .fresh = true};
-        chunk->carved += count;
-        taken += count;
-    }
-    if (taken)
-        touch_carved(chunk);
-    return taken;
+    const struct size_class *class = &size_classes[chunk->class];
+    batch->fresh = range_address(chunk->index) + (size_t)chunk->carved * class->size;
+    batch->fresh_count = min_size(wanted, class->blocks - chunk->carved);
+    chunk->carved += batch->fresh_count;
+    touch_carved(chunk);
+    return batch->fresh_count;
 }
 
-size_t chunk_take(struct chunk *chunk, struct batch *batch, size_t wanted)
+void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted)
 {
-    size_t uncarved = size_classes[chunk->class].blocks - chunk->carved;
-    size_t taken = take_freed(chunk, batch, min_size(wanted, chunk->carved - chunk->out));
-    taken += carve(chunk, batch, min_size(wanted - taken, uncarved));
-    chunk->out += taken;
+    size_t before = batch->blocks, freed = chunk->carved - chunk->out;
+    batch->blocks += take_freed(chunk, batch, min_size(wanted.freed - before, freed));
+    if (!batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class].blocks)
+        batch->blocks += carve(chunk, batch, wanted.fresh - batch->blocks);
+    chunk->out += batch->blocks - before;
     chunk->survey_at = chunk->out / 2;
-    batch->blocks += taken;
-    return taken;
 }
 
 void chunk_give(struct chunk *chunk, const struct run *run)
@@ -177,8 +168,7 @@ size_t chunk_restore(struct chunk *chunk)
     for (size_t word = 0; word * WORD_BITS < chunk->carved; word++)
         for (uint64_t bits = *chunk_word(chunk, word); bits; bits &= bits - 1) {
             void *block = base + (word * WORD_BITS + (size_t)__builtin_ctzl(bits)) * size;
-            sgipool_set_link(block, sgipool_key(chunk_secret, block), 0,
-                             class_is_sealed(chunk->class));
+            sgipool_set_next(block, chunk_secret, NULL, size);
         }
     set_tag(chunk, chunk->class);
     return touch_carved(chunk);

@@ -34,16 +34,17 @@ struct run {
     char *start;   /* the block that bit 0 stands for */
     uint64_t bits; /* never zero */
     uint16_t count;
-    uint8_t word; /* spills only: the place in the bitmap */
-    bool fresh;   /* refills only: just carved, so consecutive from bit 0, and not sealed */
+    uint16_t word; /* spills only: the place in the bitmap */
 };
 
 struct batch {
     size_t length, blocks;
+    char *fresh; /* refills only: blocks just carved, which have no seals */
+    size_t fresh_count;
     struct run runs[64];
 };
 
-/* Keys every link and seal. */
+/* Mangles every link and seal. */
 extern HIDDEN uint64_t chunk_secret;
 
 /* Prepares an empty chunk for a class. */
@@ -51,8 +52,12 @@ void chunk_open(struct chunk *chunk, size_t class);
 /* Clears the bitmap of a chunk that has no block out. */
 void chunk_close(struct chunk *chunk);
 
-/* Moves up to wanted blocks into the batch, in address order, and returns how many. */
-size_t chunk_take(struct chunk *chunk, struct batch *batch, size_t wanted);
+/* Adds blocks to the batch, in address order, until it is complete. Carving costs nothing per
+ * block, so it has its own, greater allowance. */
+struct appetite {
+    size_t freed, fresh;
+};
+void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted);
 /* Aborts if a block of the run is already free. */
 void chunk_give(struct chunk *chunk, const struct run *run);
 bool chunk_holds_free(const struct chunk *chunk, const void *block);
@@ -69,6 +74,23 @@ size_t chunk_page_bytes(uint16_t pages);
 
 void ring_append(struct chunk **ring, enum ring which, struct chunk *chunk);
 void ring_remove(struct chunk **ring, enum ring which, struct chunk *chunk);
+
+ALWAYS_INLINE void batch_start(struct batch *batch)
+{
+    batch->length = batch->blocks = batch->fresh_count = 0;
+}
+
+ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct appetite wanted)
+{
+    return batch->blocks >= wanted.freed || batch->length == COUNT_OF(batch->runs) ||
+           batch->fresh_count;
+}
+
+/* Whether a free block's link is as we left it, as far as its size lets us tell. */
+ALWAYS_INLINE bool block_is_intact(const void *block, uint64_t secret, size_t size)
+{
+    return !sgipool_has_seal(size) || sgipool_is_sealed(block, secret);
+}
 
 ALWAYS_INLINE struct chunk *chunk_of(const void *block)
 {

@@ -3,31 +3,37 @@
 #include "base/output.h"
 
 /* A batch is linked and then handed out, so it should still be in the first-level cache. */
-#define GREATEST_BATCH_BYTES (16 * KIB)
+#define GREATEST_LINKED_BYTES (16 * KIB)
 #define GREATEST_LIST_BYTES (512 * KIB)
 
-enum { GREATEST_BATCH = 320, DRAINING_REFILLS = 4 };
+enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4 };
 
-static uint32_t fit(size_t blocks, size_t bytes, size_t class)
+/* The lesser of a count of blocks and the count that fills these bytes. */
+static uint16_t fit(size_t blocks, size_t bytes, size_t class)
 {
-    return (uint32_t)min_size(blocks, bytes * size_classes[class].reciprocal >> 32);
+    return (uint16_t)min_size(blocks, class_block_at(&size_classes[class], bytes));
 }
 
-static uint32_t least_capacity(size_t class)
+static uint16_t least_capacity(size_t class)
 {
-    return fit(LEAST_CAPACITY, 2 * GREATEST_BATCH_BYTES, class);
+    return fit(LEAST_CAPACITY, 2 * GREATEST_LINKED_BYTES, class);
 }
 
-void list_start(struct sgipool_list *list, size_t class)
+static uint16_t greatest_capacity(size_t class)
 {
-    uint32_t capacity = least_capacity(class);
-    *list = (struct sgipool_list){
-        .head = capacity,
-        .reciprocal = size_classes[class].reciprocal,
-        /* free's hit reads a seal, so blocks without one must miss. */
-        .bound = class_is_sealed(class) ? size_classes[class].bound : 0,
-        .capacity = capacity,
-        .batch = fit(FIRST_REFILL, 4 * KIB, class),
+    return fit(GREATEST_CAPACITY, GREATEST_LIST_BYTES, class);
+}
+
+void list_start(struct free_list list)
+{
+    const struct size_class *class = &size_classes[list.class];
+    *list.habit = (struct habit){.capacity = least_capacity(list.class),
+                                 .batch = fit(FIRST_REFILL, 4 * KIB, list.class)};
+    *list.hot = (struct sgipool_list){
+        .room = list.habit->capacity,
+        .reciprocal = class->reciprocal,
+        /* free's hit writes a seal, so blocks without room for one must miss. */
+        .bound = sgipool_has_seal(class->size) ? class->bound : 0,
     };
 }
 
@@ -36,143 +42,142 @@ void list_report_damage(const void *block)
     output_fault("corrupted free list (write after free or double free)", block);
 }
 
-/* Links the batch in address order, ending in an empty list of this capacity. */
-ALWAYS_INLINE uint64_t link_batch(const struct batch *batch, size_t size, size_t capacity,
-                                  bool sealed)
+/* Links the runs in address order. seal_size lets the compiler drop the test for a seal. */
+ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t seal_size)
 {
     const uint64_t secret = chunk_secret;
-    uint64_t link = capacity, room = capacity;
+    void *next = NULL;
     for (const struct run *run = batch->runs + batch->length; run-- > batch->runs;) {
         char *start = run->start;
-        if (run->fresh) {
-            for (char *block = start + run->count * size; block != start;) {
-                block -= size;
-                sgipool_set_link((void *)block, sgipool_key(secret, block), link, sealed);
-                link = sgipool_make_link(block, --room);
-            }
-            continue;
-        }
         for (uint64_t bits = run->bits; bits;) {
             size_t place = 63 ^ (size_t)__builtin_clzl(bits);
             void *block = start + place * size;
-            uint64_t key = sgipool_key(secret, block);
-            if (UNLIKELY(sealed && !sgipool_is_sealed(block, key)))
+            if (UNLIKELY(!block_is_intact(block, secret, seal_size)))
                 list_report_damage(block);
-            sgipool_set_link(block, key, link, sealed);
-            link = sgipool_make_link(block, --room);
+            sgipool_set_next(block, secret, next, seal_size);
+            next = block;
             bits ^= (uint64_t)1 << place;
         }
     }
-    return link;
+    return next;
 }
 
 /* A list that overflowed and now needs those blocks again should have kept them, if they fit. */
-static void adapt_to_refill(struct sgipool_list *list, size_t class)
+static struct habit adapt_to_refill(struct habit habit, size_t class)
 {
-    uint32_t greatest = fit(GREATEST_CAPACITY, GREATEST_LIST_BYTES, class);
-    if (list->spilled && list->spilled <= greatest)
-        list->capacity = min_size(2 * max_size(list->capacity, list->spilled), greatest);
-    if (list->refills)
-        list->batch = fit(min_size(2UL * list->batch, GREATEST_BATCH), GREATEST_BATCH_BYTES, class);
-    list->capacity = max_size(list->capacity, 2UL * list->batch);
-    list->refills += list->refills < DRAINING_REFILLS;
-    list->spilled = 0;
+    if (habit.spilled && habit.spilled <= greatest_capacity(class))
+        habit.capacity =
+            min_size(2 * max_size(habit.capacity, habit.spilled), greatest_capacity(class));
+    if (habit.refills)
+        habit.batch = fit(2UL * habit.batch, CHUNK_SIZE, class);
+    habit.refills += habit.refills < DRAINING_REFILLS;
+    habit.spilled = 0;
+    return habit;
 }
 
-bool list_refill(struct sgipool_list *list, size_t class, struct shard *home, enum reach reach)
+bool list_refill(struct free_list list, struct shard *home, enum reach reach)
 {
-    struct sgipool_list adapted = *list;
-    adapt_to_refill(&adapted, class);
+    struct habit habit = adapt_to_refill(*list.habit, list.class);
+    size_t size = size_classes[list.class].size;
+    struct appetite wanted = {
+        fit(min_size(habit.batch, GREATEST_LINKED), GREATEST_LINKED_BYTES, list.class),
+        habit.batch};
     struct batch batch;
-    batch.length = batch.blocks = 0;
-    shard_take(home, class, adapted.batch, reach, &batch);
+    batch_start(&batch);
+    shard_take(home, list.class, wanted, reach, &batch);
     if (!batch.blocks)
         return false;
-    size_t size = size_classes[class].size;
-    adapted.head = class_is_sealed(class) ? link_batch(&batch, size, adapted.capacity, true)
-                                          : link_batch(&batch, size, adapted.capacity, false);
-    *list = adapted;
+    habit.capacity = max_size(habit.capacity, 2 * wanted.freed);
+    *list.habit = habit;
+    list.hot->room = habit.capacity - (batch.blocks - batch.fresh_count);
+    list.hot->head = sgipool_has_seal(size) ? link_runs(&batch, size, MALLOC_ALIGNMENT)
+                                            : link_runs(&batch, size, CLASS_STEP);
+    if (batch.fresh_count) {
+        list.hot->fresh = (uintptr_t)batch.fresh;
+        list.hot->fresh_end = (uint32_t)(list.hot->fresh + batch.fresh_count * size);
+    }
     return true;
 }
 
-static void add_run(struct batch *batch, struct run run, size_t class)
-{
-    if (UNLIKELY(range_index_of(run.start) >= PEEK(range.chunks)))
-        list_report_damage(run.start);
-    const struct chunk *chunk = chunk_of(run.start);
-    __builtin_prefetch(chunk, 1);
-    __builtin_prefetch(chunk_word(chunk, run.word), 1);
-    batch->runs[batch->length++] = run;
-    batch->blocks += run.count;
-    if (batch->length == COUNT_OF(batch->runs)) {
-        shard_give(class, batch);
-        batch->length = 0;
-    }
-}
-
 /* Blocks that share a bitmap word are gathered before any lock is taken. */
-ALWAYS_INLINE size_t spill(uint64_t link, size_t class, bool sealed)
+ALWAYS_INLINE void spill(const void *block, size_t class, size_t seal_size)
 {
     const uint64_t secret = chunk_secret, reciprocal = size_classes[class].reciprocal;
     const size_t word_span = (size_t)WORD_BITS * size_classes[class].size;
     struct batch batch;
-    batch.length = batch.blocks = 0;
-    for (sgipool_word *block = sgipool_link_block(link); block;) {
+    batch_start(&batch);
+    while (block) {
+        if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks)))
+            list_report_damage(block);
         size_t offset = chunk_offset(block), word = (offset * reciprocal >> 32) / WORD_BITS;
+        const struct chunk *chunk = chunk_of(block);
+        __builtin_prefetch(chunk, 1);
+        __builtin_prefetch(chunk_word(chunk, word), 1);
         char *start = (char *)block - offset + word * word_span;
         size_t span = min_size(word_span, CHUNK_SIZE - word * word_span), count = 0;
         uint64_t bits = 0;
         for (size_t distance; (distance = (uintptr_t)block - (uintptr_t)start) < span; count++) {
-            uint64_t key = sgipool_key(secret, block);
-            uint64_t bit = (uint64_t)1 << (distance * reciprocal >> 32);
-            if (UNLIKELY(sealed && !sgipool_is_sealed(block, key)))
+            size_t place = distance * reciprocal >> 32;
+            if (UNLIKELY(!block_is_intact(block, secret, seal_size) || bits >> place & 1))
                 list_report_damage(block);
-            if (UNLIKELY(bits & bit))
-                output_fault("double free", block);
-            bits |= bit;
-            block = sgipool_link_block(block[0] ^ key);
+            bits |= (uint64_t)1 << place;
+            block = sgipool_next(block, secret, seal_size);
         }
-        add_run(&batch, (struct run){start, bits, .count = count, .word = word}, class);
+        batch.runs[batch.length++] = (struct run){start, bits, count, word};
+        if (batch.length == COUNT_OF(batch.runs) || !block) {
+            shard_give(class, &batch);
+            batch.length = 0;
+        }
     }
-    shard_give(class, &batch);
-    return batch.blocks;
 }
 
-size_t list_spill(uint64_t link, size_t class)
+void list_spill(const void *first, size_t class)
 {
-    return class_is_sealed(class) ? spill(link, class, true) : spill(link, class, false);
+    if (sgipool_has_seal(size_classes[class].size))
+        spill(first, class, MALLOC_ALIGNMENT);
+    else
+        spill(first, class, CLASS_STEP);
 }
 
 /* A list that only overflows shrinks, because each block on it may pin a page. */
-void list_overflow(struct sgipool_list *list, size_t class)
+void list_overflow(struct free_list list)
 {
-    uint64_t link = list->head;
-    list->spilled = min_size(list->spilled + list->capacity, 2UL * GREATEST_CAPACITY);
-    list->refills = 0;
-    if (list->spilled > fit(GREATEST_CAPACITY, GREATEST_LIST_BYTES, class))
-        list->capacity = max_size(list->capacity / 2, least_capacity(class));
-    list->head = list->capacity;
-    list_spill(link, class);
+    struct habit *habit = list.habit;
+    habit->spilled = min_size(habit->spilled + habit->capacity, 2UL * GREATEST_CAPACITY);
+    habit->refills = 0;
+    if (habit->spilled > greatest_capacity(list.class))
+        habit->capacity = max_size(habit->capacity / 2, least_capacity(list.class));
+    void *first = list.hot->head;
+    list.hot->head = NULL;
+    list.hot->room = habit->capacity;
+    list_spill(first, list.class);
 }
 
-void list_flush(struct sgipool_list *list, size_t class)
+void list_flush(struct free_list list)
 {
-    uint64_t link = list->head;
-    list_start(list, class);
-    if (sgipool_link_block(link))
-        list_spill(link, class);
+    struct sgipool_list old = *list.hot;
+    list_start(list);
+    for (size_t size = size_classes[list.class].size; (uint32_t)old.fresh != old.fresh_end;
+         old.fresh += size) {
+        sgipool_set_next((void *)old.fresh, chunk_secret, old.head, size);
+        old.head = (void *)old.fresh;
+    }
+    if (old.head)
+        list_spill(old.head, list.class);
 }
 
 /* The owner writes these words plainly, so that programs can inline the hit. They are aligned, so
- * a reader sees an old value or a new one. */
-__attribute__((no_sanitize("thread"))) size_t list_length(const struct sgipool_list *list)
+ * a reader sees an old value or a new one of each. */
+__attribute__((no_sanitize("thread"))) size_t list_length(struct free_list list)
 {
-    const volatile struct sgipool_list *shared = list;
-    uint64_t head = shared->head;
-    return excess(shared->capacity, sgipool_link_room(head));
+    const volatile struct sgipool_list *hot = list.hot;
+    const volatile struct habit *habit = list.habit;
+    size_t linked = excess(habit->capacity, hot->room);
+    uint32_t fresh_bytes = hot->fresh_end - (uint32_t)hot->fresh;
+    return linked + (fresh_bytes <= CHUNK_SIZE ? fresh_bytes / size_classes[list.class].size : 0);
 }
 
-bool list_is_draining(const struct sgipool_list *list)
+bool list_is_draining(struct free_list list)
 {
-    return list->refills >= DRAINING_REFILLS;
+    return list.habit->refills >= DRAINING_REFILLS;
 }

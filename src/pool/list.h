@@ -10,21 +10,34 @@ enum {
     GREATEST_CAPACITY = 4096,
 };
 
-void list_start(struct sgipool_list *list, size_t class);
+/* What a list has learned of its use, in blocks. The hit never reads it. */
+struct habit {
+    uint16_t capacity, batch;
+    uint16_t refills; /* since the last spill */
+    uint16_t spilled; /* since the last refill */
+};
+
+struct free_list {
+    struct sgipool_list *hot;
+    struct habit *habit;
+    size_t class;
+};
+
+void list_start(struct free_list list);
 
 /* Refills an empty list. False if no block was within reach. */
-bool list_refill(struct sgipool_list *list, size_t class, struct shard *home, enum reach reach);
+bool list_refill(struct free_list list, struct shard *home, enum reach reach);
 /* Spills a full list, and adapts its capacity. */
-void list_overflow(struct sgipool_list *list, size_t class);
+void list_overflow(struct free_list list);
 /* Spills a list and starts it afresh. */
-void list_flush(struct sgipool_list *list, size_t class);
-/* Spills the chain of blocks that starts at a link, and returns its length. */
-size_t list_spill(uint64_t link, size_t class);
+void list_flush(struct free_list list);
+/* Spills the chain that starts at a block. */
+void list_spill(const void *first, size_t class);
 
 /* Aborts over a free block whose link or seal has been overwritten. */
 COLD _Noreturn void list_report_damage(const void *block);
 
-/* A snapshot, if the list is another thread's. */
-size_t list_length(const struct sgipool_list *list);
+/* Linked and fresh blocks together. A snapshot, if the list is another thread's. */
+size_t list_length(struct free_list list);
 /* Whether the list has done nothing but refill for a while. */
-bool list_is_draining(const struct sgipool_list *list);
+bool list_is_draining(struct free_list list);

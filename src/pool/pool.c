@@ -6,47 +6,42 @@
 #include "pool/retain.h"
 #include "pool/thread.h"
 
-/* A link to blocks that were freed while the gate was closed. */
-static uint64_t deferred;
+/* A chain of blocks that were freed while the gate was closed. */
+static void *deferred;
 static bool has_lent;
 
 void pool_start(size_t largest, bool huge_pages)
 {
-    chunk_secret = os_random('s');
+    /* Text, pointers and common numbers never start with the bits 100, so the mark is rare. */
+    chunk_secret = os_random('s') >> 3 | (uint64_t)1 << 63;
     range_start(huge_pages);
     thread_start(largest);
 }
 
-static void set_link(void *block, size_t class, uint64_t link)
-{
-    sgipool_set_link(block, sgipool_key(chunk_secret, block), link, class_is_sealed(class));
-}
-
 static void spill_one(void *block, size_t class)
 {
-    set_link(block, class, 0);
-    list_spill(sgipool_make_link(block, 0), class);
+    sgipool_set_next(block, chunk_secret, NULL, size_classes[class].size);
+    list_spill(block, class);
 }
 
 /* The release pairs with the acquire in spill_deferred. */
 static void defer(void *block, size_t class)
 {
-    uint64_t top = PEEK(deferred);
+    void *next = PEEK(deferred);
     do
-        set_link(block, class, top);
-    while (!__atomic_compare_exchange_n(&deferred, &top, sgipool_make_link(block, 0), true,
-                                        __ATOMIC_RELEASE, __ATOMIC_RELAXED));
+        sgipool_set_next(block, chunk_secret, next, size_classes[class].size);
+    while (!__atomic_compare_exchange_n(&deferred, &next, block, true, __ATOMIC_RELEASE,
+                                        __ATOMIC_RELAXED));
 }
 
 static NOINLINE void spill_deferred(void)
 {
-    uint64_t link = __atomic_exchange_n(&deferred, 0, __ATOMIC_ACQUIRE);
-    for (sgipool_word *block; (block = sgipool_link_block(link));) {
-        uint64_t key = sgipool_key(chunk_secret, block);
-        size_t class = chunk_of(block)->class;
-        if (class_is_sealed(class) && !sgipool_is_sealed(block, key))
+    for (void *block = __atomic_exchange_n(&deferred, NULL, __ATOMIC_ACQUIRE), *next; block;
+         block = next) {
+        size_t class = chunk_of(block)->class, size = size_classes[class].size;
+        if (!block_is_intact(block, chunk_secret, size))
             list_report_damage(block);
-        link = block[0] ^ key;
+        next = sgipool_next(block, chunk_secret, size);
         spill_one(block, class);
     }
 }
@@ -65,19 +60,19 @@ void *pool_alloc(size_t class, enum reach reach)
     struct thread *thread = thread_get();
     if (!thread)
         return NULL;
-    struct sgipool_list *list = &thread->cache.lists[class];
-    if (!sgipool_link_block(list->head)) {
+    struct free_list list = thread_list(thread, class);
+    for (void *block;;) {
+        if ((block = sgipool_pop(&thread->cache, list.hot, size_classes[class].size)))
+            return block;
+        if (list.hot->head)
+            list_report_damage(list.hot->head);
         if (!enter())
             return NULL;
-        bool refilled = list_refill(list, class, thread->home, reach);
+        bool refilled = list_refill(list, thread->home, reach);
         gate_leave();
         if (!refilled)
             return NULL;
     }
-    void *block = sgipool_pop(list, chunk_secret, class_is_sealed(class));
-    if (!block)
-        list_report_damage(sgipool_link_block(list->head));
-    return block;
 }
 
 void *pool_borrow(size_t class, size_t alignment)
@@ -98,7 +93,7 @@ bool pool_has_lent(void)
 
 bool pool_is_draining(size_t class)
 {
-    return thread_current() && list_is_draining(&sgipool_thread_cache->lists[class]);
+    return thread_current() && list_is_draining(thread_list(thread_current(), class));
 }
 
 static size_t class_of_live(const void *block, const char *fault_if_free)
@@ -111,7 +106,7 @@ static size_t class_of_live(const void *block, const char *fault_if_free)
         output_fault("invalid pointer (misaligned or inside a block)", block);
     if (tag == TAG_THINNED && chunk_holds_free(chunk_of(block), block))
         output_fault(fault_if_free, block);
-    if (class_is_sealed(class) && sgipool_is_sealed(block, sgipool_key(chunk_secret, block)))
+    if (sgipool_has_seal(size_classes[class].size) && sgipool_is_sealed(block, chunk_secret))
         output_fault(fault_if_free, block);
     return class;
 }
@@ -125,20 +120,19 @@ void pool_free(void *block)
 {
     size_t class = class_of_live(block, "double free");
     struct thread *thread = thread_get();
-    struct sgipool_list *list = thread ? &thread->cache.lists[class] : NULL;
-    if (list && sgipool_push(list, chunk_secret, block, class_is_sealed(class)))
-        return;
-    if (!enter()) {
-        defer(block, class);
-        return;
+    if (!thread || !thread->cache.lists[class].room) {
+        if (!enter()) {
+            defer(block, class);
+            return;
+        }
+        if (thread)
+            list_overflow(thread_list(thread, class));
+        else
+            spill_one(block, class);
+        gate_leave();
     }
-    if (list) {
-        list_overflow(list, class);
-        sgipool_push(list, chunk_secret, block, class_is_sealed(class));
-    } else {
-        spill_one(block, class);
-    }
-    gate_leave();
+    if (thread)
+        sgipool_link(&thread->cache, &thread->cache.lists[class], block, size_classes[class].size);
 }
 
 bool pool_has_surplus(void)
@@ -188,8 +182,8 @@ void pool_get_stats(struct sgipool_stats *stats)
             out += PEEK(shard->classes[class].out);
             chunks += PEEK(shard->classes[class].chunks);
         }
-        for (const struct thread *thread = thread_newest(); thread; thread = thread->made_after)
-            out = excess(out, list_length(&thread->cache.lists[class]));
+        for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
+            out = excess(out, list_length(thread_list(thread, class)));
         stats->classes[stats->class_count++] = (struct sgipool_class_stats){size, out, chunks, 0};
         stats->pool_live += out * size;
     }

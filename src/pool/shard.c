@@ -32,16 +32,16 @@ void shard_disown(struct shard *shard, struct chunk *chunk)
 }
 
 /* With the lock held. */
-static void take_from_open(struct shard *shard, size_t class, size_t wanted, struct batch *batch)
+static void take_from_open(struct shard *shard, size_t class, struct appetite wanted, struct batch *batch)
 {
     struct shard_class *own = &shard->classes[class];
-    while (own->open && batch->blocks < wanted && batch->length < COUNT_OF(batch->runs)) {
+    while (own->open && !batch_is_complete(batch, wanted)) {
         struct chunk *chunk = own->open;
         if (chunk->idle) {
             shard_set_idle(shard, chunk, 0);
             retain_note_reuse(shard);
         }
-        chunk_take(chunk, batch, wanted - batch->blocks);
+        chunk_take(chunk, batch, wanted);
         if (chunk_is_full(chunk))
             ring_remove(&own->open, RING_HOME, chunk);
     }
@@ -49,7 +49,7 @@ static void take_from_open(struct shard *shard, size_t class, size_t wanted, str
     ADJUST(shard->out, batch->blocks * size_classes[class].size);
 }
 
-static bool take_in_use(struct shard *shard, size_t class, size_t wanted, enum reach reach,
+static bool take_in_use(struct shard *shard, size_t class, struct appetite wanted, enum reach reach,
                         struct batch *batch)
 {
     struct shard_class *own = &shard->classes[class];
@@ -106,7 +106,7 @@ static bool has_glut(const struct shard *shard, size_t class)
            PEEK(own->chunks) * CHUNK_SIZE > PEEK(own->out) * size_classes[class].size + GLUT;
 }
 
-static bool take_from_others(const struct shard *home, size_t class, size_t wanted,
+static bool take_from_others(const struct shard *home, size_t class, struct appetite wanted,
                              enum reach reach, struct batch *batch)
 {
     for (struct shard *other = shards; other < shards + PEEK(shards_used); other++)
@@ -116,7 +116,7 @@ static bool take_from_others(const struct shard *home, size_t class, size_t want
     return false;
 }
 
-void shard_take(struct shard *home, size_t class, size_t wanted, enum reach reach,
+void shard_take(struct shard *home, size_t class, struct appetite wanted, enum reach reach,
                 struct batch *batch)
 {
     if (take_in_use(home, class, wanted, reach, batch))

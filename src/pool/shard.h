@@ -42,8 +42,8 @@ enum reach {
     REACH_BORROW,   /* only free blocks of this class, but from any shard */
 };
 
-/* Fills an empty batch with up to wanted blocks. It comes short when a chunk runs out. */
-void shard_take(struct shard *home, size_t class, size_t wanted, enum reach reach,
+/* Fills an empty batch. It comes short when a chunk runs out. */
+void shard_take(struct shard *home, size_t class, struct appetite wanted, enum reach reach,
                 struct batch *batch);
 /* Returns a batch of one class to the shards that own its chunks. */
 void shard_give(size_t class, const struct batch *batch);

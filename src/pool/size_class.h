@@ -40,11 +40,6 @@ ALWAYS_INLINE size_t class_for(size_t size)
     return FIRST_CLASS + 8 * (step_shift - 3) + (last >> step_shift);
 }
 
-ALWAYS_INLINE bool class_is_sealed(size_t class)
-{
-    return class != FIRST_CLASS;
-}
-
 ALWAYS_INLINE uint32_t chunk_offset(const void *block)
 {
     return (uint32_t)((uintptr_t)block % CHUNK_SIZE);

@@ -1,7 +1,6 @@
 #include "pool/thread.h"
 
 #include "base/gate.h"
-#include "pool/list.h"
 
 #include <pthread.h>
 
@@ -54,9 +53,10 @@ static struct thread *make(void)
     registry.slab += size;
     registry.slab_left -= size;
     thread->cache.secret = chunk_secret;
+    thread->cache.mark = (uint16_t)(chunk_secret >> 48);
     thread->cache.range = &range;
     for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-        list_start(&thread->cache.lists[class], class);
+        list_start(thread_list(thread, class));
     thread->made_after = registry.newest;
     /* Pairs with the acquire in thread_newest. */
     __atomic_store_n(&registry.newest, thread, __ATOMIC_RELEASE);
@@ -103,7 +103,7 @@ static void withdraw(struct thread *thread)
 void thread_flush(struct thread *thread)
 {
     for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-        list_flush(&thread->cache.lists[class], class);
+        list_flush(thread_list(thread, class));
 }
 
 /* During a fork the cache stays enrolled, for the next thread at this address. */
@@ -153,7 +153,7 @@ struct thread *thread_get(void)
     return thread;
 }
 
-const struct thread *thread_newest(void)
+struct thread *thread_newest(void)
 {
     return __atomic_load_n(&registry.newest, __ATOMIC_ACQUIRE);
 }
@@ -167,7 +167,7 @@ void thread_after_fork_in_child(void)
         if (!thread->owner || thread == thread_current())
             continue;
         for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-            list_start(&thread->cache.lists[class], class);
+            list_start(thread_list(thread, class));
         withdraw(thread);
     }
     gate_leave();

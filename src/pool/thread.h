@@ -1,7 +1,7 @@
 /* Each thread's cache of free lists, from first use to thread exit. */
 #pragma once
 
-#include "pool/shard.h"
+#include "pool/list.h"
 
 /* Caches lie outside TLS and are never unmapped, so nothing shared points into a stack.
  * The registry's lock guards the first four fields. */
@@ -10,6 +10,7 @@ struct thread {
     struct thread *made_after; /* fixed: leads through every cache ever made */
     const void *owner;         /* the owner's TLS address; NULL if unused */
     struct shard *home;
+    struct habit habits[TAG_COUNT];
     struct sgipool_cache cache CACHE_ALIGNED;
 };
 
@@ -28,6 +29,11 @@ struct thread *thread_current(void);
 void thread_flush(struct thread *thread);
 
 /* The newest cache. Following made_after needs no lock. */
-const struct thread *thread_newest(void);
+struct thread *thread_newest(void);
 
 void thread_after_fork_in_child(void);
+
+ALWAYS_INLINE struct free_list thread_list(struct thread *thread, size_t class)
+{
+    return (struct free_list){&thread->cache.lists[class], &thread->habits[class], class};
+}

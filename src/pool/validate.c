@@ -31,7 +31,7 @@ static struct tally {
 
 static bool is_sealed(const void *block, size_t class)
 {
-    return !class_is_sealed(class) || sgipool_is_sealed(block, sgipool_key(chunk_secret, block));
+    return block_is_intact(block, chunk_secret, size_classes[class].size);
 }
 
 static const char *check_blocks(const struct chunk *chunk, size_t tag)
@@ -115,16 +115,20 @@ static const char *check_shard(size_t index)
     return NULL;
 }
 
-static const char *check_list(const struct sgipool_list *list, size_t class)
+static bool is_out(const void *block, size_t class)
 {
-    uint64_t link = list->head;
-    for (size_t left = list_length(list); left; left--) {
-        const sgipool_word *block = sgipool_link_block(link);
-        REQUIRE(sgipool_tag_of(&range, block) >= TAG_THINNED && chunk_of(block)->class == class);
-        REQUIRE(is_sealed(block, class) && !chunk_holds_free(chunk_of(block), block));
-        link = block[0] ^ sgipool_key(chunk_secret, block);
-    }
-    REQUIRE(link == list->capacity);
+    return sgipool_tag_of(&range, block) >= TAG_THINNED && chunk_of(block)->class == class &&
+           !chunk_holds_free(chunk_of(block), block);
+}
+
+static const char *check_list(struct free_list list)
+{
+    size_t size = size_classes[list.class].size, left = list_length(list);
+    for (const void *block = list.hot->head; block; block = sgipool_next(block, chunk_secret, size))
+        REQUIRE(left-- && is_out(block, list.class) && is_sealed(block, list.class));
+    for (uintptr_t block = list.hot->fresh; (uint32_t)block != list.hot->fresh_end; block += size)
+        REQUIRE(left-- && is_out((void *)block, list.class));
+    REQUIRE(!left);
     return NULL;
 }
 
@@ -136,9 +140,9 @@ const char *pool_validate(void)
     REQUIRE(tally.resident == range_figures.resident && tally.mapped == range_figures.mapped);
     for (size_t index = 0; index < SHARD_COUNT; index++)
         DELEGATE(check_shard(index));
-    for (const struct thread *thread = thread_newest(); thread; thread = thread->made_after)
+    for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
         for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-            DELEGATE(check_list(&thread->cache.lists[class], class));
+            DELEGATE(check_list(thread_list(thread, class)));
     return NULL;
 }
 

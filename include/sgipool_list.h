@@ -64,14 +64,23 @@ extern SGIPOOL_DATA __thread struct sgipool_cache *sgipool_thread_cache
 typedef uint64_t sgipool_word __attribute__((may_alias));
 typedef uint16_t sgipool_mark __attribute__((may_alias));
 
-/* Zero for an address outside the pool. */
-SGIPOOL_INLINE size_t sgipool_tag_of(const struct sgipool_range *range, const void *block)
+/* Zero for an address outside the range. */
+SGIPOOL_INLINE int sgipool_find_tag(const struct sgipool_range *range, const void *block,
+                                    size_t *tag)
 {
-    size_t chunk = (SGIPOOL_CAST(uintptr_t, block) - range->base) >> SGIPOOL_CHUNK_SHIFT;
+    uintptr_t base = range->base;
+    size_t chunk = (SGIPOOL_CAST(uintptr_t, block) - base) >> SGIPOOL_CHUNK_SHIFT;
     if (!SGIPOOL_LIKELY(chunk < __atomic_load_n(&range->chunks, __ATOMIC_RELAXED)))
         return 0;
-    return __atomic_load_n(SGIPOOL_CAST(uint8_t *, range->base + chunk - SGIPOOL_MAX_CHUNKS),
+    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + chunk - SGIPOOL_MAX_CHUNKS),
                            __ATOMIC_RELAXED);
+    return 1;
+}
+
+SGIPOOL_INLINE size_t sgipool_tag_of(const struct sgipool_range *range, const void *block)
+{
+    size_t tag;
+    return sgipool_find_tag(range, block, &tag) ? tag : 0;
 }
 
 /* A free block holds a link, mangled by the secret, in its second word. Its first word is a seal

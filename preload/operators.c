@@ -38,28 +38,30 @@ static bool is_runtime(const struct object *object)
 
 /* In a C program, ours would be the only global definitions, and would displace those that its
  * plugins bring. They stay only for a program that was linked against them. */
-static void withdraw(void)
+static bool withdraw(void)
 {
     struct definition hidden[FORMS];
     for (size_t form = 0; form < FORMS; form++)
         hidden[form] = (struct definition){ours[form].name, NULL};
     struct object self = object_at(ours);
-    if (!object_is_needed("libsgipool"))
-        object_redefine(&self, hidden, FORMS);
+    return !object_is_needed("libsgipool") && object_redefine(&self, hidden, FORMS);
+}
+
+static bool is_replaced(enum form form)
+{
+    next[form] = next_definition(ours[form].name);
+    struct object object = object_at(next[form]);
+    return dlsym(RTLD_DEFAULT, ours[form].name) != ours[form].address ||
+           (next[form] && !is_runtime(&object));
 }
 
 void operators_bind(void)
 {
+    if (!next_definition(ours[NEW].name) && withdraw())
+        return;
     bool replaced = dlsym(RTLD_DEFAULT, "malloc") != malloc || dlsym(RTLD_DEFAULT, "free") != free;
-    for (size_t form = 0; form < FORMS; form++) {
-        replaced |= dlsym(RTLD_DEFAULT, ours[form].name) != ours[form].address;
-        if ((next[form] = next_definition(ours[form].name))) {
-            struct object object = object_at(next[form]);
-            replaced |= !is_runtime(&object);
-        }
-    }
-    if (!next[NEW] && !next[DELETE])
-        withdraw();
+    for (enum form form = 0; form < FORMS; form++)
+        replaced |= is_replaced(form);
     direct = !replaced;
 }
 
@@ -79,9 +81,10 @@ static void *real(enum form form)
 
 /* The real operator asks malloc again, which runs the out-of-memory loop. It then calls the
  * new_handler and throws. */
-static NOINLINE void *forward_new(size_t size, enum form form)
+static NOINLINE void *new_slowly(size_t size, enum form form, const void *caller)
 {
-    return ((void *(*)(size_t))real(form))(size);
+    void *block = direct ? route_alloc(size, CALL_OPTIONAL, caller) : NULL;
+    return block ? block : ((void *(*)(size_t))real(form))(size);
 }
 
 static NOINLINE void forward_delete(void *block, size_t size, enum form form)
@@ -94,9 +97,9 @@ static NOINLINE void forward_delete(void *block, size_t size, enum form form)
 
 ALWAYS_INLINE void *allocate(size_t size, enum form form)
 {
-    volatile size_t asked = size; /* keeps the hit from saving a register */
-    void *block = LIKELY(direct) ? route_alloc(size, CALL_OPTIONAL) : NULL;
-    return LIKELY(block) ? block : forward_new(asked, form);
+    struct sgipool_cache *cache = sgipool_thread_cache;
+    void *block = LIKELY(direct && size - 1 < cache->hit_limit) ? route_hit(cache, size) : NULL;
+    return LIKELY(block) ? block : new_slowly(size, form, CALLER);
 }
 
 ALWAYS_INLINE void release(void *block, size_t size, enum form form)

@@ -11,19 +11,17 @@
 enum {
     STEP_DIVISOR = 8,  /* look each time the pool grows by this share */
     SLACK_DIVISOR = 8, /* the heap may exceed the peak of use by this share */
-    /* Asking libc walks its free lists, so looking may take only this share of the time. */
-    TIME_DIVISOR = 64,
-    TIME_CREDIT_MS = 32,
+    /* Asking libc walks its free blocks, so each must be paid for by this much allocation. */
+    POOL_BYTES_PER_FREE_BLOCK = 512,
+    LIBC_BYTES_PER_FREE_BLOCK = 16384,
 };
 
 /* Relaxed throughout: a race costs a look too many or too few. */
-static size_t peak_use, resident_at_look, asked_since_look;
-static uint64_t time_spent_until;
+static size_t peak_use, free_blocks, resident_at_look, asked_since_look;
 
 static void look(size_t coming, bool pool_grows)
 {
-    uint64_t start = os_now_ms();
-    if (helper_is_running || PEEK(time_spent_until) > start + (uint64_t)TIME_CREDIT_MS * TIME_DIVISOR)
+    if (helper_is_running)
         return;
     int saved = errno;
     struct libc_info info = libc.mallinfo2();
@@ -33,8 +31,7 @@ static void look(size_t coming, bool pool_grows)
     size_t held = PEEK(range_figures.resident) + libc_use;
     if (pool_grows && info.fordblks > LEAST_STEP && held + info.fordblks > allowed)
         libc.malloc_trim(0);
-    POKE(time_spent_until,
-         max_size(PEEK(time_spent_until), start) + (os_now_ms() - start) * TIME_DIVISOR);
+    POKE(free_blocks, info.ordblks + info.smblks);
     if (!pool_grows)
         pool_shed(excess(held, allowed));
     errno = saved;
@@ -43,7 +40,8 @@ static void look(size_t coming, bool pool_grows)
 void balance_before_pool_grows(void)
 {
     size_t resident = PEEK(range_figures.resident), before = PEEK(resident_at_look);
-    bool due = resident > before + max_size(before / STEP_DIVISOR, LEAST_STEP);
+    size_t step = max_size(before / STEP_DIVISOR, PEEK(free_blocks) * POOL_BYTES_PER_FREE_BLOCK);
+    bool due = resident > before + max_size(step, LEAST_STEP);
     if (due || resident < before)
         POKE(resident_at_look, resident);
     if (due)
@@ -52,7 +50,8 @@ void balance_before_pool_grows(void)
 
 void balance_before_libc_grows(size_t bytes, size_t coming)
 {
-    if (!pool_has_surplus() || BUMP(asked_since_look, bytes) < LEAST_STEP)
+    size_t step = max_size(PEEK(free_blocks) * LIBC_BYTES_PER_FREE_BLOCK, LEAST_STEP);
+    if (!pool_has_surplus() || BUMP(asked_since_look, bytes) < step)
         return;
     POKE(asked_since_look, 0);
     /* A request may be absurd and fail, so it counts for no more than it could displace. */

@@ -66,6 +66,32 @@ void *route_refused(size_t size, enum call call, size_t alignment, void *old, co
     return oom_serve(&(struct request){call, size, alignment, old, .caller = caller});
 }
 
+ALWAYS_INLINE void *beyond_hit(size_t size, enum call call, const void *caller)
+{
+    void *block;
+    if (LIKELY(size > PEEK(pace_pooled_limit))) {
+        if (!pace_spend(&pace.large_budget, size))
+            return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
+        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
+        return LIKELY(block) ? block : route_refused(size, call, MALLOC_ALIGNMENT, NULL, caller);
+    }
+    if (LIKELY(block = route_counted_hit(size, MALLOC_ALIGNMENT)))
+        return route_finish(block, size + !size, call);
+    return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
+}
+
+void *route_malloc_beyond_hit(size_t size, enum call call, const void *caller)
+{
+    if (call == CALL_CALLOC)
+        __builtin_unreachable();
+    return beyond_hit(size, call, caller);
+}
+
+void *route_calloc_beyond_hit(size_t size, const void *caller)
+{
+    return beyond_hit(size, CALL_CALLOC, caller);
+}
+
 size_t route_usable_size(void *block)
 {
     if (pool_owns(block))
@@ -74,29 +100,34 @@ size_t route_usable_size(void *block)
     return block ? libc.malloc_usable_size(block) : 0;
 }
 
+static void *resize_in_libc(void *old, size_t size, const void *caller)
+{
+    if (LIKELY(pace_spend(&pace.large_budget, size))) {
+        void *block = libc.realloc(old, size);
+        return block ? block : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
+    }
+    libc_resolve();
+    pace_large(size);
+    return serve(&(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
+}
+
 void *route_realloc_slowly(void *old, size_t size, const void *caller)
 {
+    bool pooled = pool_owns(old);
+    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX)
+        return resize_in_libc(old, size, caller);
     if (!size) {
         route_free(old);
         return NULL;
     }
-    bool pooled = pool_owns(old);
-    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX) {
-        libc_resolve();
-        pace_large(size);
-        return serve(&(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
-    }
     size_t old_size = route_usable_size(old);
     if (pooled && route_still_fits(size, old_size))
         return old;
-    /* Shrinking must not fail, so it is asked as a call that skips the out-of-memory loop. */
-    bool shrinks = size <= old_size;
-    struct sgipool_cache *cache = sgipool_thread_cache;
-    void *block = size <= cache->hit_limit ? route_hit(cache, size) : NULL;
+    /* A block that shrinks can stay where it is if there is no memory to move it to. */
+    enum call call = size <= old_size ? CALL_OPTIONAL : CALL_REALLOC;
+    void *block = route_alloc(size, call, caller);
     if (!block)
-        block = route_slowly(size, shrinks ? CALL_OPTIONAL : CALL_REALLOC, MALLOC_ALIGNMENT, caller);
-    if (!block)
-        return shrinks ? old : NULL;
+        return call == CALL_OPTIONAL ? old : NULL;
     memcpy(block, old, min_size(size, old_size));
     route_free(old);
     return block;

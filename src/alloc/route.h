@@ -82,31 +82,22 @@ ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
     return block;
 }
 
-/* For a size beyond the thread's hit_limit. */
-ALWAYS_INLINE void *route_beyond_hit(size_t size, enum call call)
-{
-    void *block;
-    if (size > PEEK(pace_pooled_limit)) {
-        if (!pace_spend(&pace.large_budget, size))
-            return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
-        /* In memory, because a register saved across the call would be pushed by the hit too. */
-        volatile size_t asked = size;
-        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
-        return LIKELY(block) ? block : route_refused(asked, call, MALLOC_ALIGNMENT, NULL, CALLER);
-    }
-    if (LIKELY(block = route_counted_hit(size, MALLOC_ALIGNMENT)))
-        return route_finish(block, size + !size, call);
-    return route_slowly(size, call, MALLOC_ALIGNMENT, CALLER);
-}
+/* For a size beyond the thread's hit_limit. These need a stack frame, which the hit must not. */
+void *route_malloc_beyond_hit(size_t size, enum call call, const void *caller);
+void *route_calloc_beyond_hit(size_t size, const void *caller);
 
-ALWAYS_INLINE void *route_alloc(size_t size, enum call call)
+/* caller is NULL in an exported function, where it is read only on the way to a slow path. */
+ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    if (UNLIKELY(size - 1 >= cache->hit_limit))
-        return route_beyond_hit(size, call);
+    if (UNLIKELY(size - 1 >= cache->hit_limit)) {
+        caller = caller ? caller : CALLER;
+        return call == CALL_CALLOC ? route_calloc_beyond_hit(size, caller)
+                                   : route_malloc_beyond_hit(size, call, caller);
+    }
     void *block = route_hit(cache, size);
     if (UNLIKELY(!block))
-        return route_miss(size, call, MALLOC_ALIGNMENT, CALLER);
+        return route_miss(size, call, MALLOC_ALIGNMENT, caller ? caller : CALLER);
     return route_finish(block, size, call);
 }
 
@@ -126,16 +117,23 @@ ALWAYS_INLINE void *route_aligned(size_t alignment, size_t size, enum call call)
     return LIKELY(block) ? block : route_refused(size, call, alignment, NULL, CALLER);
 }
 
+ALWAYS_INLINE void route_free_pooled(struct sgipool_cache *cache, size_t tag, void *block)
+{
+    struct sgipool_list *list = &cache->lists[tag];
+    if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, block) ||
+                 !sgipool_push(cache, list, block, MALLOC_ALIGNMENT)))
+        route_free_slowly(block);
+}
+
 ALWAYS_INLINE void route_free(void *block)
 {
-    struct sgipool_cache *cache = sgipool_thread_cache;
-    size_t tag = sgipool_tag_of(&range, block);
-    struct sgipool_list *list = &cache->lists[tag];
-    if (UNLIKELY(!tag && !counters_metering))
-        libc.free(block);
-    else if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, block) ||
-                      !sgipool_push(cache, list, block, MALLOC_ALIGNMENT)))
+    size_t tag;
+    if (LIKELY(sgipool_find_tag(&range, block, &tag)))
+        route_free_pooled(sgipool_thread_cache, tag, block);
+    else if (UNLIKELY(counters_metering))
         route_free_slowly(block);
+    else
+        libc.free(block);
 }
 
 /* A block stays in place unless it would be half empty. */
@@ -144,33 +142,25 @@ ALWAYS_INLINE bool route_still_fits(size_t size, size_t block_size)
     return size - 1 < block_size && round_up(size, MALLOC_ALIGNMENT) * 2 > block_size;
 }
 
+/* Inlined, so that a move from one list to another makes no call. */
 ALWAYS_INLINE void *route_realloc(void *old, size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    size_t tag = sgipool_tag_of(&range, old);
-    if (!tag) {
-        if (!old)
-            return route_alloc(size, CALL_REALLOC);
-        if (size <= PEEK(pace_pooled_limit) || !pace_spend(&pace.large_budget, size))
-            return route_realloc_slowly(old, size, CALLER);
-        void *block = libc.realloc(old, size);
-        return LIKELY(block) ? block
-                             : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, CALLER);
-    }
-    size_t old_size = size_classes[tag].size;
-    const struct sgipool_list *list = &cache->lists[tag];
+    if (!old)
+        return route_alloc(size, CALL_REALLOC, NULL);
+    size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
+    struct sgipool_list *list = &cache->lists[tag];
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_may_be_free(cache, old)))
+                 sgipool_may_be_free(cache, old) || size - 1 >= cache->hit_limit ||
+                 (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
         return route_realloc_slowly(old, size, CALLER);
     if (route_still_fits(size, old_size))
         return old;
-    if (UNLIKELY(!size || old_size > STEPPED_SIZES || old_size % MALLOC_ALIGNMENT))
+    route_unit *block = LIKELY(list->room) ? route_hit(cache, size) : NULL;
+    if (UNLIKELY(!block))
         return route_realloc_slowly(old, size, CALLER);
-    route_unit *block = route_alloc(size, CALL_REALLOC);
-    if (LIKELY(block)) {
 #define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]
-        EACH_UNIT(min_size(size, old_size), COPY_UNIT);
-        route_free(old);
-    }
+    EACH_UNIT(min_size(size, old_size), COPY_UNIT);
+    sgipool_link(cache, list, old, MALLOC_ALIGNMENT);
     return block;
 }

@@ -109,21 +109,22 @@ static void redefine(const struct object *object, const struct gnu_hash *table, 
     }
 }
 
-void object_redefine(const struct object *object, const struct definition *definitions,
+bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count)
 {
     const struct gnu_hash *table = dynamic_table(object, DT_GNU_HASH);
     Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
     const Elf64_Phdr *segment = segment_at(object, symbols);
     if (!table || !segment)
-        return;
+        return false;
     char *start = (char *)((uintptr_t)symbols & -getauxval(AT_PAGESZ));
     size_t size = object->bias + segment->p_vaddr + segment->p_memsz - (uintptr_t)start;
     int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
                      (segment->p_flags & PF_W ? PROT_WRITE : 0);
     if (mprotect(start, size, protection | PROT_WRITE) != 0)
-        return;
+        return false;
     for (size_t i = 0; i < count; i++)
         redefine(object, table, symbols, &definitions[i]);
     mprotect(start, size, protection);
+    return true;
 }

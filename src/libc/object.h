@@ -24,6 +24,6 @@ bool object_holds(const struct object *object, const void *address);
 /* Whether a loaded object was linked against a library whose name starts like this. */
 bool object_is_needed(const char *prefix);
 
-/* Changes what later look-ups of these symbols find in the object. */
-void object_redefine(const struct object *object, const struct definition *definitions,
+/* Changes what later look-ups of these symbols find in the object. False if it cannot. */
+bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count);

@@ -8,6 +8,7 @@
 
 /* A class that has filled this many chunks will fill the next, so it is faulted in at once. */
 enum { PREFAULT_AFTER_CHUNKS = 2 };
+enum { NEIGHBOURHOOD = 16 };
 
 struct shard shards[SHARD_COUNT];
 unsigned shards_used;
@@ -31,6 +32,21 @@ void shard_disown(struct shard *shard, struct chunk *chunk)
     POKE(chunk->owner, 0);
 }
 
+/* Carrying on in address order keeps the processor's prefetcher going in an aged heap. */
+static void prefer_neighbour(struct shard *shard, const struct chunk *filled)
+{
+    struct chunk **open = &shard->classes[filled->class].open;
+    size_t end = min_size(filled->index + NEIGHBOURHOOD, PEEK(range.chunks));
+    for (size_t index = filled->index + 1; *open && index < end; index++) {
+        struct chunk *chunk = range_record(index);
+        if (PEEK(range_tags()[index]) == filled->class && shard_owns(shard, chunk) &&
+            chunk->out < size_classes[filled->class].blocks / 4 * 3) {
+            POKE(*open, chunk);
+            return;
+        }
+    }
+}
+
 /* With the lock held. */
 static void take_from_open(struct shard *shard, size_t class, struct appetite wanted, struct batch *batch)
 {
@@ -42,8 +58,10 @@ static void take_from_open(struct shard *shard, size_t class, struct appetite wa
             retain_note_reuse(shard);
         }
         chunk_take(chunk, batch, wanted);
-        if (chunk_is_full(chunk))
+        if (chunk_is_full(chunk)) {
             ring_remove(&own->open, RING_HOME, chunk);
+            prefer_neighbour(shard, chunk);
+        }
     }
     ADJUST(own->out, batch->blocks);
     ADJUST(shard->out, batch->blocks * size_classes[class].size);
@@ -136,6 +154,7 @@ void shard_take(struct shard *home, size_t class, struct appetite wanted, enum r
     POKE(chunk->owner, (uint8_t)(home - shards + 1));
     chunk_open(chunk, class);
     ring_append(&home->classes[class].open, RING_HOME, chunk);
+    POKE(home->classes[class].open, chunk); /* first in line: an open chunk has a block out */
     ADJUST(home->classes[class].chunks, 1);
     if (is_new)
         retain_note_fault(home, class, CHUNK_SIZE);

@@ -28,7 +28,8 @@ enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
-    SGIPOOL_TAG_COUNT = 62
+    SGIPOOL_TAG_COUNT = 62,
+    SGIPOOL_MARK_SHIFT = 48
 };
 
 /* The pool's addresses. One tag per chunk lies in a table SGIPOOL_MAX_CHUNKS bytes below base. */
@@ -103,11 +104,16 @@ SGIPOOL_INLINE int sgipool_is_sealed(const void *block, uint64_t secret)
     return words[0] == sgipool_seal(block, secret, words[1]);
 }
 
+SGIPOOL_INLINE uint16_t sgipool_mark_of(const void *block)
+{
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7];
+}
+
 /* True of every free block and of one live block in 65,536. It reads just two bytes, because a
  * wider load stalls behind the program's last narrow store. */
 SGIPOOL_INLINE int sgipool_may_be_free(const struct sgipool_cache *cache, const void *block)
 {
-    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == cache->mark;
+    return sgipool_mark_of(block) == cache->mark;
 }
 
 SGIPOOL_INLINE void sgipool_set_next(void *block, uint64_t secret, const void *next, size_t size)

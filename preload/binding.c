@@ -8,14 +8,16 @@
 
 static void redirect_libc(void)
 {
-#define OURS(name) {#name, name}
+#define OURS(name)                                                                                 \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     struct definition family[] = {
-        OURS(malloc),         OURS(free),          OURS(calloc),
-        OURS(realloc),        OURS(memalign),      OURS(aligned_alloc),
-        OURS(posix_memalign), OURS(valloc),        OURS(pvalloc),
-        OURS(malloc_trim),    OURS(malloc_usable_size),
+        OURS(malloc), OURS(free), OURS(calloc), OURS(realloc), OURS(memalign), OURS(aligned_alloc),
+        OURS(posix_memalign), OURS(valloc), OURS(pvalloc), OURS(malloc_trim),
+        OURS(malloc_usable_size),
         /* Not every glibc has a default version of the last three. They follow free. */
-        OURS(cfree),          OURS(free_sized),    OURS(free_aligned_sized)};
+        OURS(cfree), OURS(free_sized), OURS(free_aligned_sized)};
     const size_t always_present = COUNT_OF(family) - 3;
     struct object glibc = object_at(next_definition("gnu_get_libc_version"));
     /* A wrapper between us and libc would look libc's function up and call us in a circle. */
@@ -31,7 +33,7 @@ void next_on_resolved(void)
     extensions_bind();
     operators_bind();
     /* Opened with dlopen, or behind libc in the search order, we interpose nothing. This look-up
-     * also clears the dlerror that a missing operator has left. */
+     * also clears any dlerror that ours have left. */
     if (dlsym(RTLD_DEFAULT, "__libc_free") == libc_named_free)
         redirect_libc();
 }

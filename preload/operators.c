@@ -18,10 +18,12 @@ void operator_delete_array(void *block) __asm__("_ZdaPv");
 void operator_delete_sized(void *block, size_t size) __asm__("_ZdlPvm");
 void operator_delete_array_sized(void *block, size_t size) __asm__("_ZdaPvm");
 
-static const struct definition ours[FORMS] = {
-    {"_Znwm", operator_new},           {"_Znam", operator_new_array},
-    {"_ZdlPv", operator_delete},       {"_ZdaPv", operator_delete_array},
-    {"_ZdlPvm", operator_delete_sized}, {"_ZdaPvm", operator_delete_array_sized}};
+static const struct definition ours[FORMS] = {{"_Znwm", operator_new},
+                                              {"_Znam", operator_new_array},
+                                              {"_ZdlPv", operator_delete},
+                                              {"_ZdaPv", operator_delete_array},
+                                              {"_ZdlPvm", operator_delete_sized},
+                                              {"_ZdaPvm", operator_delete_array_sized}};
 
 static void *next[FORMS];
 /* Whether, without us, every form would end in our malloc or free. */
@@ -49,7 +51,7 @@ static bool withdraw(void)
 
 static bool is_replaced(enum form form)
 {
-    next[form] = next_definition(ours[form].name);
+    next[form] = next_definition_if_any(ours[form].name);
     struct object object = object_at(next[form]);
     return dlsym(RTLD_DEFAULT, ours[form].name) != ours[form].address ||
            (next[form] && !is_runtime(&object));
@@ -57,7 +59,7 @@ static bool is_replaced(enum form form)
 
 void operators_bind(void)
 {
-    if (!next_definition(ours[NEW].name) && withdraw())
+    if (!next_definition_if_any(ours[NEW].name) && withdraw())
         return;
     bool replaced = dlsym(RTLD_DEFAULT, "malloc") != malloc || dlsym(RTLD_DEFAULT, "free") != free;
     for (enum form form = 0; form < FORMS; form++)

@@ -37,8 +37,10 @@ static bool is_plausible_size(void *block, size_t size)
 /* The address decides where a block goes, so a wrong size does no harm. */
 void sgipool_free_miss(void *block, size_t size)
 {
+    if (!block)
+        return;
 #ifdef SGIPOOL_CHECKED
-    if (block && !is_plausible_size(block, size))
+    if (!is_plausible_size(block, size))
         output_fault("wrong size passed to sgipool_free", block);
 #endif
     (void)size;
@@ -64,6 +66,5 @@ size_t sgipool_trim(void)
 
 void sgipool_get_stats(struct sgipool_stats *stats)
 {
-    libc_resolve();
     counters_read(stats);
 }

@@ -31,7 +31,7 @@ static void *call_libc(const struct request *request)
  * a buffer that grows a byte at a time is not unwound at every step. */
 static bool is_sampled(const struct request *request, size_t growth)
 {
-    if (request->class)
+    if (request->class_id)
         return request->sampled;
     return settings.sample && sampler_is_due(&sample_gap, request->old ? growth : request->size);
 }

@@ -29,6 +29,7 @@ void oom_start(void)
 {
     if (!settings.handler_symbol)
         return;
+    libc_resolve();
     void *library = RTLD_DEFAULT;
     if (settings.handler_library && !(library = dlopen(settings.handler_library, RTLD_NOW)))
         settings_reject_handler(dlerror());
@@ -124,9 +125,9 @@ static _Noreturn void leave(void)
 static void give_up(const struct request *request, sgipool_oom_handler tried, size_t runs)
 {
     static const char *const names[] = {
-        [CALL_MALLOC] = "malloc",         [CALL_CALLOC] = "calloc",
-        [CALL_REALLOC] = "realloc",       [CALL_MEMALIGN] = "memalign",
-        [CALL_SIZED] = "sgipool_alloc",   [CALL_ALIGNED_ALLOC] = "aligned_alloc",
+        [CALL_MALLOC] = "malloc",       [CALL_CALLOC] = "calloc",
+        [CALL_REALLOC] = "realloc",     [CALL_MEMALIGN] = "memalign",
+        [CALL_SIZED] = "sgipool_alloc", [CALL_ALIGNED_ALLOC] = "aligned_alloc",
     };
     struct failure failure = {names[request->call], request->size, request->over_limit,
                               request->caller,      tried,         runs};

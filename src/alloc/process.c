@@ -5,7 +5,6 @@
 #include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "libc/libc.h"
 #include "pool/pool.h"
 #include "report/counters.h"
 #include "report/report.h"
@@ -50,7 +49,6 @@ __attribute__((constructor(101))) static void start(void)
 {
     int saved = errno;
     os_start();
-    libc_resolve();
     settings_read(environ);
     start_features();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);

@@ -19,7 +19,7 @@ void request_forget_refusal(void)
     growth_paused = 0;
 }
 
-static void *grow_pool(size_t class)
+static void *grow_pool(size_t class_id)
 {
     if (growth_paused) {
         growth_paused--;
@@ -28,23 +28,23 @@ static void *grow_pool(size_t class)
     if (!limit_admits(CHUNK_SIZE))
         return NULL;
     balance_before_pool_grows();
-    void *block = pool_alloc(class, REACH_GROW);
+    void *block = pool_alloc(class_id, REACH_GROW);
     growth_paused = block ? 0 : REFUSAL_PAUSE;
     return block;
 }
 
 static void *from_pool(const struct request *request)
 {
-    void *block = pool_alloc(request->class, REACH_RESIDENT);
-    if (!block && !(block = grow_pool(request->class)))
-        block = pool_borrow(request->class, request->alignment);
+    void *block = pool_alloc(request->class_id, REACH_RESIDENT);
+    if (!block && !(block = grow_pool(request->class_id)))
+        block = pool_borrow(request->class_id, request->alignment);
     if (block && settings.stats)
-        counters_note_pool_request(request->class);
+        counters_note_pool_request(request->class_id);
     return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
 }
 
 void *request_attempt(struct request *request)
 {
-    void *block = request->class && !request->sampled ? from_pool(request) : NULL;
+    void *block = request->class_id && !request->sampled ? from_pool(request) : NULL;
     return block ? block : large_attempt(request);
 }

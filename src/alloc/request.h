@@ -10,7 +10,7 @@ enum call {
     CALL_MEMALIGN,
     CALL_ALIGNED_ALLOC,
     CALL_OPTIONAL, /* malloc without the out-of-memory loop */
-    CALL_SIZED, /* sgipool_alloc */
+    CALL_SIZED,    /* sgipool_alloc */
 };
 
 struct request {
@@ -19,7 +19,7 @@ struct request {
     size_t alignment;
     void *old; /* a block of libc's to resize, or NULL */
     const void *caller;
-    size_t class;    /* 0 if the pool cannot serve it */
+    size_t class_id; /* 0 if the pool cannot serve it */
     bool sampled;    /* decided beforehand only if it has a class */
     bool over_limit; /* why the last attempt failed */
 };

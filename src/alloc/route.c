@@ -16,7 +16,7 @@ static struct request describe(size_t size, enum call call, size_t alignment, co
         alignment = max_size(alignment, MALLOC_ALIGNMENT);
     size_t rounded = round_up(size + !size, alignment);
     if (rounded <= round_up(limit, MALLOC_ALIGNMENT)) {
-        request.class = class_for(rounded);
+        request.class_id = class_for(rounded);
         request.alignment = alignment;
     }
     return request;
@@ -35,7 +35,7 @@ static void *serve(struct request *request)
 static void *serve_small(struct request *request)
 {
     void *block = serve(request);
-    pace_review(pool_is_draining(request->class));
+    pace_review(pool_is_draining(request->class_id));
     return block;
 }
 
@@ -49,7 +49,7 @@ void *route_slowly(size_t size, enum call call, size_t alignment, const void *ca
 {
     libc_resolve();
     struct request request = describe(size, call, alignment, caller);
-    if (request.class) {
+    if (request.class_id) {
         request.sampled = pace_small(size);
         return serve_small(&request);
     }

@@ -48,7 +48,11 @@ typedef struct {
 
 ALWAYS_INLINE void *route_finish(route_unit *block, size_t size, enum call call)
 {
-#define CLEAR_UNIT(index) block[index] = (route_unit){0}
+#define CLEAR_UNIT(index)                                                                          \
+    block[index] = (route_unit)                                                                    \
+    {                                                                                              \
+        0                                                                                          \
+    }
     if (call == CALL_CALLOC && size > STEPPED_SIZES)
         return __builtin_memset(block, 0, size);
     if (call == CALL_CALLOC)
@@ -63,7 +67,8 @@ ALWAYS_INLINE void *route_hit(struct sgipool_cache *cache, size_t size)
     size_t below = (size - 1) & -(size_t)MALLOC_ALIGNMENT;
     if (below >= STEPPED_SIZES)
         __builtin_unreachable();
-    char *list = (char *)&cache->lists[FIRST_CLASS + 1] + below * (sizeof *cache->lists / CLASS_STEP);
+    char *list =
+        (char *)&cache->lists[FIRST_CLASS + 1] + below * (sizeof *cache->lists / CLASS_STEP);
     return sgipool_pop(cache, (struct sgipool_list *)list, below + MALLOC_ALIGNMENT);
 }
 
@@ -73,10 +78,11 @@ ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
     if (UNLIKELY(size >= pace.small_budget))
         return NULL;
     struct sgipool_cache *cache = sgipool_thread_cache;
-    size_t class = class_for(round_up(size + !size, step)), class_size = size_classes[class].size;
+    size_t class_id = class_for(round_up(size + !size, step)),
+           class_size = size_classes[class_id].size;
     if (class_size < step)
         __builtin_unreachable();
-    void *block = sgipool_pop(cache, &cache->lists[class], class_size);
+    void *block = sgipool_pop(cache, &cache->lists[class_id], class_size);
     if (LIKELY(block))
         pace.small_budget -= size;
     return block;

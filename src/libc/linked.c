@@ -18,6 +18,4 @@ struct libc_functions libc = {
     malloc,      free,         calloc,   realloc, memalign, aligned_alloc, malloc_usable_size,
     malloc_trim, malloc_stats, read_info};
 
-void libc_resolve(void)
-{
-}
+void libc_resolve(void) {}

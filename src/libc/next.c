@@ -1,6 +1,7 @@
 #include "libc/next.h"
 
 #include "libc/buffer.h"
+#include "libc/object.h"
 #include "libc/old_info.h"
 
 #include <dlfcn.h>
@@ -17,6 +18,11 @@ struct libc_functions libc = {.free = free_first};
 void *next_definition(const char *name)
 {
     return dlsym(RTLD_NEXT, name);
+}
+
+void *next_definition_if_any(const char *name)
+{
+    return object_may_define(name) ? next_definition(name) : NULL;
 }
 
 /* As the dependency of another library we may come after libc, and then interpose nothing. */
@@ -40,7 +46,7 @@ void libc_resolve(void)
         return;
     int saved = errno;
     buffer_stand_in(early, sizeof early);
-    struct libc_functions found = {.mallinfo2 = next_definition("mallinfo2")};
+    struct libc_functions found = {.mallinfo2 = next_definition_if_any("mallinfo2")};
     if (!found.mallinfo2) {
         old_mallinfo = find("mallinfo");
         found.mallinfo2 = read_old_info;

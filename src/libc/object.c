@@ -88,34 +88,52 @@ struct gnu_hash {
     uint64_t filter[];
 };
 
-static void redefine(const struct object *object, const struct gnu_hash *table, Elf64_Sym *symbols,
-                     const struct definition *definition)
+/* The object's next entry for a name, after previous (NULL: the first). A name has one for each of
+ * its versions. */
+static Elf64_Sym *find_symbol(const struct object *object, const char *name, Elf64_Sym *previous)
 {
+    const struct gnu_hash *table = dynamic_table(object, DT_GNU_HASH);
+    Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
     const char *strings = dynamic_table(object, DT_STRTAB);
     const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
     const uint32_t *chains = buckets + table->bucket_count;
     uint32_t hash = 5381;
-    for (const char *letter = definition->name; *letter; letter++)
+    for (const char *letter = name; *letter; letter++)
         hash = hash * 33 + (unsigned char)*letter;
     for (uint32_t index = buckets[hash % table->bucket_count]; index; index++) {
         uint32_t link = chains[index - table->first_symbol];
-        /* The loader passes over a symbol whose value is zero. */
-        if ((link | 1) == (hash | 1) &&
-            strcmp(strings + symbols[index].st_name, definition->name) == 0)
-            symbols[index].st_value =
-                definition->address ? (uintptr_t)definition->address - object->bias : 0;
+        if ((link | 1) == (hash | 1) && (!previous || &symbols[index] > previous) &&
+            strcmp(strings + symbols[index].st_name, name) == 0)
+            return &symbols[index];
         if (link & 1)
             break;
     }
+    return NULL;
+}
+
+/* An object with only the older kind of hash table may define anything. */
+static int match_definition(struct dl_phdr_info *info, size_t size, void *name)
+{
+    (void)size;
+    struct object object = describe(info);
+    if (object_holds(&object, match_definition))
+        return false;
+    if (!dynamic_table(&object, DT_GNU_HASH))
+        return strncmp(object.name, "linux-", strlen("linux-")) != 0; /* but not the vDSO */
+    return find_symbol(&object, name, NULL) != NULL;
+}
+
+bool object_may_define(const char *name)
+{
+    return dl_iterate_phdr(match_definition, (void *)name);
 }
 
 bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count)
 {
-    const struct gnu_hash *table = dynamic_table(object, DT_GNU_HASH);
     Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
     const Elf64_Phdr *segment = segment_at(object, symbols);
-    if (!table || !segment)
+    if (!segment || !dynamic_table(object, DT_GNU_HASH))
         return false;
     char *start = (char *)((uintptr_t)symbols & -getauxval(AT_PAGESZ));
     size_t size = object->bias + segment->p_vaddr + segment->p_memsz - (uintptr_t)start;
@@ -123,8 +141,10 @@ bool object_redefine(const struct object *object, const struct definition *defin
                      (segment->p_flags & PF_W ? PROT_WRITE : 0);
     if (mprotect(start, size, protection | PROT_WRITE) != 0)
         return false;
-    for (size_t i = 0; i < count; i++)
-        redefine(object, table, symbols, &definitions[i]);
+    /* The loader passes over a symbol whose value is zero. */
+    for (const struct definition *new = definitions; new < definitions + count; new ++)
+        for (Elf64_Sym *symbol = NULL; (symbol = find_symbol(object, new->name, symbol));)
+            symbol->st_value = new->address ? (uintptr_t) new->address - object->bias : 0;
     mprotect(start, size, protection);
     return true;
 }

@@ -24,6 +24,9 @@ bool object_holds(const struct object *object, const void *address);
 /* Whether a loaded object was linked against a library whose name starts like this. */
 bool object_is_needed(const char *prefix);
 
+/* False if no other object defines the symbol. */
+bool object_may_define(const char *name);
+
 /* Changes what later look-ups of these symbols find in the object. False if it cannot. */
 bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count);

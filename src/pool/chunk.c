@@ -30,11 +30,11 @@ static void set_tag(const struct chunk *chunk, size_t tag)
     POKE(range_tags()[chunk->index], (uint8_t)tag);
 }
 
-void chunk_open(struct chunk *chunk, size_t class)
+void chunk_open(struct chunk *chunk, size_t class_id)
 {
-    chunk->class = (uint8_t) class;
+    chunk->class_id = (uint8_t)class_id;
     chunk->first_word = UINT16_MAX;
-    set_tag(chunk, class);
+    set_tag(chunk, class_id);
 }
 
 void chunk_close(struct chunk *chunk)
@@ -48,7 +48,7 @@ void chunk_close(struct chunk *chunk)
 /* Counts every page that holds a carved block as resident, and returns the bytes that adds. */
 static size_t touch_carved(struct chunk *chunk)
 {
-    uint16_t pages = pages_below((size_t)chunk->carved * size_classes[chunk->class].size);
+    uint16_t pages = pages_below((size_t)chunk->carved * size_classes[chunk->class_id].size);
     size_t added = chunk_page_bytes(pages & ~chunk->resident);
     chunk->resident |= pages;
     if (added)
@@ -59,7 +59,7 @@ static size_t touch_carved(struct chunk *chunk)
 static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted)
 {
     char *base = range_address(chunk->index);
-    size_t word_span = (size_t)WORD_BITS * size_classes[chunk->class].size;
+    size_t word_span = (size_t)WORD_BITS * size_classes[chunk->class_id].size;
     size_t taken = 0, word = chunk->first_word;
     for (; taken < wanted && batch->length < COUNT_OF(batch->runs); word++) {
         uint64_t bits = *chunk_word(chunk, word), left = 0;
@@ -83,9 +83,9 @@ static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted
 
 static size_t carve(struct chunk *chunk, struct batch *batch, size_t wanted)
 {
-    const struct size_class *class = &size_classes[chunk->class];
-    batch->fresh = range_address(chunk->index) + (size_t)chunk->carved * class->size;
-    batch->fresh_count = min_size(wanted, class->blocks - chunk->carved);
+    const struct size_class *layout = &size_classes[chunk->class_id];
+    batch->fresh = range_address(chunk->index) + (size_t)chunk->carved * layout->size;
+    batch->fresh_count = min_size(wanted, layout->blocks - chunk->carved);
     chunk->carved += batch->fresh_count;
     touch_carved(chunk);
     return batch->fresh_count;
@@ -95,7 +95,7 @@ void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted
 {
     size_t before = batch->blocks, freed = chunk->carved - chunk->out;
     batch->blocks += take_freed(chunk, batch, min_size(wanted.freed - before, freed));
-    if (!batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class].blocks)
+    if (!batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class_id].blocks)
         batch->blocks += carve(chunk, batch, wanted.fresh - batch->blocks);
     chunk->out += batch->blocks - before;
     chunk->survey_at = chunk->out / 2;
@@ -107,8 +107,8 @@ void chunk_give(struct chunk *chunk, const struct run *run)
     uint64_t carved = low_bits(excess(chunk->carved, (size_t)run->word * WORD_BITS));
     uint64_t not_out = run->bits & (*word | ~carved);
     if (UNLIKELY(not_out))
-        output_fault("double free",
-                     run->start + (size_t)__builtin_ctzl(not_out) * size_classes[chunk->class].size);
+        output_fault("double free", run->start + (size_t)__builtin_ctzl(not_out) *
+                                                     size_classes[chunk->class_id].size);
     POKE(*word, *word | run->bits);
     chunk->out -= run->count;
     chunk->first_word = (uint16_t)min_size(chunk->first_word, run->word);
@@ -116,7 +116,7 @@ void chunk_give(struct chunk *chunk, const struct run *run)
 
 bool chunk_holds_free(const struct chunk *chunk, const void *block)
 {
-    size_t place = class_block_at(&size_classes[chunk->class], chunk_offset(block));
+    size_t place = class_block_at(&size_classes[chunk->class_id], chunk_offset(block));
     return PEEK(*chunk_word(chunk, place / WORD_BITS)) >> place % WORD_BITS & 1;
 }
 
@@ -133,12 +133,12 @@ static bool all_free(const struct chunk *chunk, size_t first, size_t end)
 
 uint16_t chunk_find_idle(const struct chunk *chunk)
 {
-    const struct size_class *class = &size_classes[chunk->class];
+    const struct size_class *layout = &size_classes[chunk->class_id];
     uint16_t idle = chunk->idle;
     for (unsigned pages = chunk->resident & ~idle; pages; pages &= pages - 1) {
         size_t page = (size_t)__builtin_ctz(pages), offset = page * os_page_size;
-        size_t end = class_block_at(class, offset + os_page_size - 1) + 1;
-        if (all_free(chunk, class_block_at(class, offset), min_size(end, chunk->carved)))
+        size_t end = class_block_at(layout, offset + os_page_size - 1) + 1;
+        if (all_free(chunk, class_block_at(layout, offset), min_size(end, chunk->carved)))
             idle |= 1U << page;
     }
     return idle;
@@ -163,14 +163,14 @@ void chunk_thin(struct chunk *chunk, uint16_t idle)
 size_t chunk_restore(struct chunk *chunk)
 {
     char *base = range_address(chunk->index);
-    size_t size = size_classes[chunk->class].size;
+    size_t size = size_classes[chunk->class_id].size;
     os_prefault(base, round_up(chunk->carved * size, os_page_size));
     for (size_t word = 0; word * WORD_BITS < chunk->carved; word++)
         for (uint64_t bits = *chunk_word(chunk, word); bits; bits &= bits - 1) {
             void *block = base + (word * WORD_BITS + (size_t)__builtin_ctzl(bits)) * size;
             sgipool_set_next(block, chunk_secret, NULL, size);
         }
-    set_tag(chunk, chunk->class);
+    set_tag(chunk, chunk->class_id);
     return touch_carved(chunk);
 }
 

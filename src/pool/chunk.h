@@ -8,8 +8,8 @@ enum { WORD_BITS = 64 };
 /* A chunk can be in two circular lists at once. */
 enum ring { RING_HOME, RING_IDLE, RING_COUNT };
 
-/* The lock of the owning shard guards every field and the bitmap. class and owner hold still while
- * any block is out, so whoever has such a block may read them, and its bit, without the lock.
+/* The lock of the owning shard guards every field and the bitmap. class_id and owner hold still
+ * while any block is out, so whoever has such a block may read them, and its bit, without the lock.
  *
  * Blocks from carved upwards have never been handed out, and their bits are clear. Of the others,
  * those with a clear bit are out: with the program or on a thread's list. */
@@ -24,7 +24,7 @@ struct chunk {
     uint16_t survey_at;  /* look for idle pages when out falls to this */
     uint16_t resident;   /* a bit for each page */
     uint16_t idle;       /* resident pages known to hold no block that is out */
-    uint8_t class;
+    uint8_t class_id;
     uint8_t owner; /* the shard's number from 1, set and cleared under its lock; 0: none */
 } CACHE_ALIGNED;
 _Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a plane");
@@ -48,7 +48,7 @@ struct batch {
 extern HIDDEN uint64_t chunk_secret;
 
 /* Prepares an empty chunk for a class. */
-void chunk_open(struct chunk *chunk, size_t class);
+void chunk_open(struct chunk *chunk, size_t class_id);
 /* Clears the bitmap of a chunk that has no block out. */
 void chunk_close(struct chunk *chunk);
 
@@ -110,5 +110,5 @@ ALWAYS_INLINE enum tag chunk_tag(const struct chunk *chunk)
 
 ALWAYS_INLINE bool chunk_is_full(const struct chunk *chunk)
 {
-    return chunk->out == size_classes[chunk->class].blocks;
+    return chunk->out == size_classes[chunk->class_id].blocks;
 }

@@ -9,31 +9,31 @@
 enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4 };
 
 /* The lesser of a count of blocks and the count that fills these bytes. */
-static uint16_t fit(size_t blocks, size_t bytes, size_t class)
+static uint16_t fit(size_t blocks, size_t bytes, size_t class_id)
 {
-    return (uint16_t)min_size(blocks, class_block_at(&size_classes[class], bytes));
+    return (uint16_t)min_size(blocks, class_block_at(&size_classes[class_id], bytes));
 }
 
-static uint16_t least_capacity(size_t class)
+static uint16_t least_capacity(size_t class_id)
 {
-    return fit(LEAST_CAPACITY, 2 * GREATEST_LINKED_BYTES, class);
+    return fit(LEAST_CAPACITY, 2 * GREATEST_LINKED_BYTES, class_id);
 }
 
-static uint16_t greatest_capacity(size_t class)
+static uint16_t greatest_capacity(size_t class_id)
 {
-    return fit(GREATEST_CAPACITY, GREATEST_LIST_BYTES, class);
+    return fit(GREATEST_CAPACITY, GREATEST_LIST_BYTES, class_id);
 }
 
 void list_start(struct free_list list)
 {
-    const struct size_class *class = &size_classes[list.class];
-    *list.habit = (struct habit){.capacity = least_capacity(list.class),
-                                 .batch = fit(FIRST_REFILL, 4 * KIB, list.class)};
+    const struct size_class *layout = &size_classes[list.class_id];
+    *list.habit = (struct habit){.capacity = least_capacity(list.class_id),
+                                 .batch = fit(FIRST_REFILL, 4 * KIB, list.class_id)};
     *list.hot = (struct sgipool_list){
         .room = list.habit->capacity,
-        .reciprocal = class->reciprocal,
+        .reciprocal = layout->reciprocal,
         /* free's hit writes a seal, so blocks without room for one must miss. */
-        .bound = sgipool_has_seal(class->size) ? class->bound : 0,
+        .bound = sgipool_has_seal(layout->size) ? layout->bound : 0,
     };
 }
 
@@ -63,13 +63,13 @@ ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t sea
 }
 
 /* A list that overflowed and now needs those blocks again should have kept them, if they fit. */
-static struct habit adapt_to_refill(struct habit habit, size_t class)
+static struct habit adapt_to_refill(struct habit habit, size_t class_id)
 {
-    if (habit.spilled && habit.spilled <= greatest_capacity(class))
+    if (habit.spilled && habit.spilled <= greatest_capacity(class_id))
         habit.capacity =
-            min_size(2 * max_size(habit.capacity, habit.spilled), greatest_capacity(class));
+            min_size(2 * max_size(habit.capacity, habit.spilled), greatest_capacity(class_id));
     if (habit.refills)
-        habit.batch = fit(2UL * habit.batch, CHUNK_SIZE, class);
+        habit.batch = fit(2UL * habit.batch, CHUNK_SIZE, class_id);
     habit.refills += habit.refills < DRAINING_REFILLS;
     habit.spilled = 0;
     return habit;
@@ -77,14 +77,14 @@ static struct habit adapt_to_refill(struct habit habit, size_t class)
 
 bool list_refill(struct free_list list, struct shard *home, enum reach reach)
 {
-    struct habit habit = adapt_to_refill(*list.habit, list.class);
-    size_t size = size_classes[list.class].size;
+    struct habit habit = adapt_to_refill(*list.habit, list.class_id);
+    size_t size = size_classes[list.class_id].size;
     struct appetite wanted = {
-        fit(min_size(habit.batch, GREATEST_LINKED), GREATEST_LINKED_BYTES, list.class),
+        fit(min_size(habit.batch, GREATEST_LINKED), GREATEST_LINKED_BYTES, list.class_id),
         habit.batch};
     struct batch batch;
     batch_start(&batch);
-    shard_take(home, list.class, wanted, reach, &batch);
+    shard_take(home, list.class_id, wanted, reach, &batch);
     if (!batch.blocks)
         return false;
     habit.capacity = max_size(habit.capacity, 2 * wanted.freed);
@@ -100,10 +100,10 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach)
 }
 
 /* Blocks that share a bitmap word are gathered before any lock is taken. */
-ALWAYS_INLINE void spill(const void *block, size_t class, size_t seal_size)
+ALWAYS_INLINE void spill(const void *block, size_t class_id, size_t seal_size)
 {
-    const uint64_t secret = chunk_secret, reciprocal = size_classes[class].reciprocal;
-    const size_t word_span = (size_t)WORD_BITS * size_classes[class].size;
+    const uint64_t secret = chunk_secret, reciprocal = size_classes[class_id].reciprocal;
+    const size_t word_span = (size_t)WORD_BITS * size_classes[class_id].size;
     struct batch batch;
     batch_start(&batch);
     while (block) {
@@ -125,18 +125,18 @@ ALWAYS_INLINE void spill(const void *block, size_t class, size_t seal_size)
         }
         batch.runs[batch.length++] = (struct run){start, bits, count, word};
         if (batch.length == COUNT_OF(batch.runs) || !block) {
-            shard_give(class, &batch);
+            shard_give(class_id, &batch);
             batch.length = 0;
         }
     }
 }
 
-void list_spill(const void *first, size_t class)
+void list_spill(const void *first, size_t class_id)
 {
-    if (sgipool_has_seal(size_classes[class].size))
-        spill(first, class, MALLOC_ALIGNMENT);
+    if (sgipool_has_seal(size_classes[class_id].size))
+        spill(first, class_id, MALLOC_ALIGNMENT);
     else
-        spill(first, class, CLASS_STEP);
+        spill(first, class_id, CLASS_STEP);
 }
 
 /* A list that only overflows shrinks, because each block on it may pin a page. */
@@ -145,25 +145,25 @@ void list_overflow(struct free_list list)
     struct habit *habit = list.habit;
     habit->spilled = min_size(habit->spilled + habit->capacity, 2UL * GREATEST_CAPACITY);
     habit->refills = 0;
-    if (habit->spilled > greatest_capacity(list.class))
-        habit->capacity = max_size(habit->capacity / 2, least_capacity(list.class));
+    if (habit->spilled > greatest_capacity(list.class_id))
+        habit->capacity = max_size(habit->capacity / 2, least_capacity(list.class_id));
     void *first = list.hot->head;
     list.hot->head = NULL;
     list.hot->room = habit->capacity;
-    list_spill(first, list.class);
+    list_spill(first, list.class_id);
 }
 
 void list_flush(struct free_list list)
 {
     struct sgipool_list old = *list.hot;
     list_start(list);
-    for (size_t size = size_classes[list.class].size; (uint32_t)old.fresh != old.fresh_end;
+    for (size_t size = size_classes[list.class_id].size; (uint32_t)old.fresh != old.fresh_end;
          old.fresh += size) {
         sgipool_set_next((void *)old.fresh, chunk_secret, old.head, size);
         old.head = (void *)old.fresh;
     }
     if (old.head)
-        list_spill(old.head, list.class);
+        list_spill(old.head, list.class_id);
 }
 
 /* The owner writes these words plainly, so that programs can inline the hit. They are aligned, so
@@ -174,7 +174,8 @@ __attribute__((no_sanitize("thread"))) size_t list_length(struct free_list list)
     const volatile struct habit *habit = list.habit;
     size_t linked = excess(habit->capacity, hot->room);
     uint32_t fresh_bytes = hot->fresh_end - (uint32_t)hot->fresh;
-    return linked + (fresh_bytes <= CHUNK_SIZE ? fresh_bytes / size_classes[list.class].size : 0);
+    return linked +
+           (fresh_bytes <= CHUNK_SIZE ? fresh_bytes / size_classes[list.class_id].size : 0);
 }
 
 bool list_is_draining(struct free_list list)

@@ -20,7 +20,7 @@ struct habit {
 struct free_list {
     struct sgipool_list *hot;
     struct habit *habit;
-    size_t class;
+    size_t class_id;
 };
 
 void list_start(struct free_list list);
@@ -32,7 +32,7 @@ void list_overflow(struct free_list list);
 /* Spills a list and starts it afresh. */
 void list_flush(struct free_list list);
 /* Spills the chain that starts at a block. */
-void list_spill(const void *first, size_t class);
+void list_spill(const void *first, size_t class_id);
 
 /* Aborts over a free block whose link or seal has been overwritten. */
 COLD _Noreturn void list_report_damage(const void *block);

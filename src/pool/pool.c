@@ -18,18 +18,18 @@ void pool_start(size_t largest, bool huge_pages)
     thread_start(largest);
 }
 
-static void spill_one(void *block, size_t class)
+static void spill_one(void *block, size_t class_id)
 {
-    sgipool_set_next(block, chunk_secret, NULL, size_classes[class].size);
-    list_spill(block, class);
+    sgipool_set_next(block, chunk_secret, NULL, size_classes[class_id].size);
+    list_spill(block, class_id);
 }
 
 /* The release pairs with the acquire in spill_deferred. */
-static void defer(void *block, size_t class)
+static void defer(void *block, size_t class_id)
 {
     void *next = PEEK(deferred);
     do
-        sgipool_set_next(block, chunk_secret, next, size_classes[class].size);
+        sgipool_set_next(block, chunk_secret, next, size_classes[class_id].size);
     while (!__atomic_compare_exchange_n(&deferred, &next, block, true, __ATOMIC_RELEASE,
                                         __ATOMIC_RELAXED));
 }
@@ -38,11 +38,11 @@ static NOINLINE void spill_deferred(void)
 {
     for (void *block = __atomic_exchange_n(&deferred, NULL, __ATOMIC_ACQUIRE), *next; block;
          block = next) {
-        size_t class = chunk_of(block)->class, size = size_classes[class].size;
+        size_t class_id = chunk_of(block)->class_id, size = size_classes[class_id].size;
         if (!block_is_intact(block, chunk_secret, size))
             list_report_damage(block);
         next = sgipool_next(block, chunk_secret, size);
-        spill_one(block, class);
+        spill_one(block, class_id);
     }
 }
 
@@ -55,14 +55,14 @@ static bool enter(void)
     return true;
 }
 
-void *pool_alloc(size_t class, enum reach reach)
+void *pool_alloc(size_t class_id, enum reach reach)
 {
     struct thread *thread = thread_get();
     if (!thread)
         return NULL;
-    struct free_list list = thread_list(thread, class);
+    struct free_list list = thread_list(thread, class_id);
     for (void *block;;) {
-        if ((block = sgipool_pop(&thread->cache, list.hot, size_classes[class].size)))
+        if ((block = sgipool_pop(&thread->cache, list.hot, size_classes[class_id].size)))
             return block;
         if (list.hot->head)
             list_report_damage(list.hot->head);
@@ -75,12 +75,12 @@ void *pool_alloc(size_t class, enum reach reach)
     }
 }
 
-void *pool_borrow(size_t class, size_t alignment)
+void *pool_borrow(size_t class_id, size_t alignment)
 {
     void *block = NULL;
-    for (; !block && class < thread_class_end; class ++)
-        if (size_classes[class].size % alignment == 0)
-            block = pool_alloc(class, REACH_BORROW);
+    for (; !block && class_id < thread_class_end; class_id++)
+        if (size_classes[class_id].size % alignment == 0)
+            block = pool_alloc(class_id, REACH_BORROW);
     if (block)
         POKE(has_lent, true);
     return block;
@@ -91,9 +91,9 @@ bool pool_has_lent(void)
     return PEEK(has_lent);
 }
 
-bool pool_is_draining(size_t class)
+bool pool_is_draining(size_t class_id)
 {
-    return thread_current() && list_is_draining(thread_list(thread_current(), class));
+    return thread_current() && list_is_draining(thread_list(thread_current(), class_id));
 }
 
 static size_t class_of_live(const void *block, const char *fault_if_free)
@@ -101,14 +101,16 @@ static size_t class_of_live(const void *block, const char *fault_if_free)
     size_t tag = sgipool_tag_of(&range, block);
     if (tag < TAG_THINNED)
         output_fault(fault_if_free, block);
-    size_t class = tag == TAG_THINNED ? chunk_of(block)->class : tag;
-    if (!class_starts_block(size_classes[class].reciprocal, size_classes[class].bound, block))
+    size_t class_id = tag == TAG_THINNED ? chunk_of(block)->class_id : tag;
+    if (!class_starts_block(size_classes[class_id].reciprocal, size_classes[class_id].bound, block))
         output_fault("invalid pointer (misaligned or inside a block)", block);
     if (tag == TAG_THINNED && chunk_holds_free(chunk_of(block), block))
         output_fault(fault_if_free, block);
-    if (sgipool_has_seal(size_classes[class].size) && sgipool_is_sealed(block, chunk_secret))
+    /* Without the mark, a stale link in the first word could pass for the seal of a cleared one. */
+    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_is_sealed(block, chunk_secret) &&
+        sgipool_mark_of(block) == chunk_secret >> SGIPOOL_MARK_SHIFT)
         output_fault(fault_if_free, block);
-    return class;
+    return class_id;
 }
 
 size_t pool_block_size(const void *block)
@@ -118,21 +120,22 @@ size_t pool_block_size(const void *block)
 
 void pool_free(void *block)
 {
-    size_t class = class_of_live(block, "double free");
+    size_t class_id = class_of_live(block, "double free");
     struct thread *thread = thread_get();
-    if (!thread || !thread->cache.lists[class].room) {
+    if (!thread || !thread->cache.lists[class_id].room) {
         if (!enter()) {
-            defer(block, class);
+            defer(block, class_id);
             return;
         }
         if (thread)
-            list_overflow(thread_list(thread, class));
+            list_overflow(thread_list(thread, class_id));
         else
-            spill_one(block, class);
+            spill_one(block, class_id);
         gate_leave();
     }
     if (thread)
-        sgipool_link(&thread->cache, &thread->cache.lists[class], block, size_classes[class].size);
+        sgipool_link(&thread->cache, &thread->cache.lists[class_id], block,
+                     size_classes[class_id].size);
 }
 
 bool pool_has_surplus(void)
@@ -176,14 +179,14 @@ void pool_get_stats(struct sgipool_stats *stats)
     stats->pool_mapped = PEEK(range_figures.mapped);
     stats->given_back = PEEK(range_figures.given_back);
     stats->pool_live = stats->class_count = 0;
-    for (size_t class = FIRST_CLASS; class < thread_class_end; class ++) {
-        size_t size = size_classes[class].size, out = 0, chunks = 0;
+    for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++) {
+        size_t size = size_classes[class_id].size, out = 0, chunks = 0;
         for (const struct shard *shard = shards; shard < shards + PEEK(shards_used); shard++) {
-            out += PEEK(shard->classes[class].out);
-            chunks += PEEK(shard->classes[class].chunks);
+            out += PEEK(shard->classes[class_id].out);
+            chunks += PEEK(shard->classes[class_id].chunks);
         }
         for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
-            out = excess(out, list_length(thread_list(thread, class)));
+            out = excess(out, list_length(thread_list(thread, class_id)));
         stats->classes[stats->class_count++] = (struct sgipool_class_stats){size, out, chunks, 0};
         stats->pool_live += out * size;
     }

@@ -8,13 +8,13 @@
 void pool_start(size_t largest, bool huge_pages);
 
 /* A block of the class, or NULL if there is none within reach. */
-void *pool_alloc(size_t class, enum reach reach);
+void *pool_alloc(size_t class_id, enum reach reach);
 /* SGI's last resort: a free block of this class or a larger one, from any shard. */
-void *pool_borrow(size_t class, size_t alignment);
+void *pool_borrow(size_t class_id, size_t alignment);
 /* Whether a block has ever been borrowed. */
 bool pool_has_lent(void);
 /* Whether the caller has done nothing but allocate from this class for a while. */
-bool pool_is_draining(size_t class);
+bool pool_is_draining(size_t class_id);
 
 /* These two abort on a pointer that is not a live block, as far as that can be told. */
 void pool_free(void *block);

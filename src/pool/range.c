@@ -3,7 +3,7 @@
 #include "base/lock.h"
 
 /* Below this, the unused end of a huge page would be a large share of the heap. */
-#define HUGE_PAGES_FROM (16 * MIB)
+#define HUGE_PAGES_FROM (8 * MIB)
 
 enum {
     GROWTH_NEED = 1,     /* chunks; growth asks for twice this ... */

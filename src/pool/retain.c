@@ -23,8 +23,7 @@ static uint64_t hold_ms(void)
 
 static size_t allowance(const struct shard *shard)
 {
-    return max_size(BASE_ALLOWANCE / PEEK(shards_used), LEAST_ALLOWANCE) +
-           shard->out / OUT_DIVISOR;
+    return max_size(BASE_ALLOWANCE / PEEK(shards_used), LEAST_ALLOWANCE) + shard->out / OUT_DIVISOR;
 }
 
 static struct chunk *oldest_idle(const struct shard *shard)
@@ -72,10 +71,10 @@ void retain_note_reuse(struct shard *shard)
 }
 
 /* A class that gave nothing back is a new phase of the program, not a repeat. */
-void retain_note_fault(struct shard *shard, size_t class, size_t bytes)
+void retain_note_fault(struct shard *shard, size_t class_id, size_t bytes)
 {
     if (!shard->retain.given_back ||
-        os_now_ms() - shard->classes[class].given_back_at > hold_ms())
+        os_now_ms() - shard->classes[class_id].given_back_at > hold_ms())
         return;
     bytes = min_size(bytes, shard->retain.given_back);
     shard->retain.given_back -= bytes;
@@ -100,7 +99,7 @@ static void purge_empty(struct shard *shard, const struct chunk *chunk, uint64_t
     for (size_t index = first; index < end; index++) {
         struct chunk *going = range_record(index);
         resident += chunk_page_bytes(going->resident);
-        shard->classes[going->class].given_back_at = now;
+        shard->classes[going->class_id].given_back_at = now;
         shard_disown(shard, going);
     }
     range_purge(range_address(first), (end - first) * CHUNK_SIZE, resident);
@@ -109,7 +108,7 @@ static void purge_empty(struct shard *shard, const struct chunk *chunk, uint64_t
 
 static void purge_sparse(struct shard *shard, struct chunk *chunk, uint64_t now)
 {
-    struct shard_class *own = &shard->classes[chunk->class];
+    struct shard_class *own = &shard->classes[chunk->class_id];
     if (chunk_tag(chunk) != TAG_THINNED) {
         ring_remove(&own->open, RING_HOME, chunk);
         ring_append(&own->thinned, RING_HOME, chunk);
@@ -206,9 +205,9 @@ void retain_nothing(void)
 {
     for (struct shard *shard = shards; shard < shards + PEEK(shards_used); shard++) {
         lock_acquire(&shard->lock);
-        for (size_t class = FIRST_CLASS; class < TAG_COUNT; class ++) {
-            survey_ring(shard, shard->classes[class].open);
-            survey_ring(shard, shard->classes[class].thinned);
+        for (size_t class_id = FIRST_CLASS; class_id < TAG_COUNT; class_id++) {
+            survey_ring(shard, shard->classes[class_id].open);
+            survey_ring(shard, shard->classes[class_id].thinned);
         }
         size_t idle = shard->idle;
         lock_release(&shard->lock);

@@ -14,7 +14,7 @@ bool retain_is_overdue(void);
 
 /* With the shard's lock held. */
 void retain_note_reuse(struct shard *shard);
-void retain_note_fault(struct shard *shard, size_t class, size_t bytes);
+void retain_note_fault(struct shard *shard, size_t class_id, size_t bytes);
 void retain_enforce(struct shard *shard);
 
 /* Gives back one piece of what is overdue. */

@@ -35,12 +35,12 @@ void shard_disown(struct shard *shard, struct chunk *chunk)
 /* Carrying on in address order keeps the processor's prefetcher going in an aged heap. */
 static void prefer_neighbour(struct shard *shard, const struct chunk *filled)
 {
-    struct chunk **open = &shard->classes[filled->class].open;
+    struct chunk **open = &shard->classes[filled->class_id].open;
     size_t end = min_size(filled->index + NEIGHBOURHOOD, PEEK(range.chunks));
     for (size_t index = filled->index + 1; *open && index < end; index++) {
         struct chunk *chunk = range_record(index);
-        if (PEEK(range_tags()[index]) == filled->class && shard_owns(shard, chunk) &&
-            chunk->out < size_classes[filled->class].blocks / 4 * 3) {
+        if (PEEK(range_tags()[index]) == filled->class_id && shard_owns(shard, chunk) &&
+            chunk->out < size_classes[filled->class_id].blocks / 4 * 3) {
             POKE(*open, chunk);
             return;
         }
@@ -48,9 +48,10 @@ static void prefer_neighbour(struct shard *shard, const struct chunk *filled)
 }
 
 /* With the lock held. */
-static void take_from_open(struct shard *shard, size_t class, struct appetite wanted, struct batch *batch)
+static void take_from_open(struct shard *shard, size_t class_id, struct appetite wanted,
+                           struct batch *batch)
 {
-    struct shard_class *own = &shard->classes[class];
+    struct shard_class *own = &shard->classes[class_id];
     while (own->open && !batch_is_complete(batch, wanted)) {
         struct chunk *chunk = own->open;
         if (chunk->idle) {
@@ -64,13 +65,13 @@ static void take_from_open(struct shard *shard, size_t class, struct appetite wa
         }
     }
     ADJUST(own->out, batch->blocks);
-    ADJUST(shard->out, batch->blocks * size_classes[class].size);
+    ADJUST(shard->out, batch->blocks * size_classes[class_id].size);
 }
 
-static bool take_in_use(struct shard *shard, size_t class, struct appetite wanted, enum reach reach,
-                        struct batch *batch)
+static bool take_in_use(struct shard *shard, size_t class_id, struct appetite wanted,
+                        enum reach reach, struct batch *batch)
 {
-    struct shard_class *own = &shard->classes[class];
+    struct shard_class *own = &shard->classes[class_id];
     if (!PEEK(own->open) && !(reach == REACH_GROW && PEEK(own->thinned)))
         return false;
     lock_acquire(&shard->lock);
@@ -78,9 +79,9 @@ static bool take_in_use(struct shard *shard, size_t class, struct appetite wante
         struct chunk *chunk = own->thinned;
         ring_remove(&own->thinned, RING_HOME, chunk);
         ring_append(&own->open, RING_HOME, chunk);
-        retain_note_fault(shard, class, chunk_restore(chunk));
+        retain_note_fault(shard, class_id, chunk_restore(chunk));
     }
-    take_from_open(shard, class, wanted, batch);
+    take_from_open(shard, class_id, wanted, batch);
     lock_release(&shard->lock);
     return batch->blocks;
 }
@@ -117,54 +118,54 @@ static struct chunk *take_new(const struct shard_class *own)
     return chunk;
 }
 
-static bool has_glut(const struct shard *shard, size_t class)
+static bool has_glut(const struct shard *shard, size_t class_id)
 {
-    const struct shard_class *own = &shard->classes[class];
+    const struct shard_class *own = &shard->classes[class_id];
     return !PEEK(shard->threads) ||
-           PEEK(own->chunks) * CHUNK_SIZE > PEEK(own->out) * size_classes[class].size + GLUT;
+           PEEK(own->chunks) * CHUNK_SIZE > PEEK(own->out) * size_classes[class_id].size + GLUT;
 }
 
-static bool take_from_others(const struct shard *home, size_t class, struct appetite wanted,
+static bool take_from_others(const struct shard *home, size_t class_id, struct appetite wanted,
                              enum reach reach, struct batch *batch)
 {
     for (struct shard *other = shards; other < shards + PEEK(shards_used); other++)
-        if (other != home && (reach == REACH_BORROW || has_glut(other, class)) &&
-            take_in_use(other, class, wanted, reach, batch))
+        if (other != home && (reach == REACH_BORROW || has_glut(other, class_id)) &&
+            take_in_use(other, class_id, wanted, reach, batch))
             return true;
     return false;
 }
 
-void shard_take(struct shard *home, size_t class, struct appetite wanted, enum reach reach,
+void shard_take(struct shard *home, size_t class_id, struct appetite wanted, enum reach reach,
                 struct batch *batch)
 {
-    if (take_in_use(home, class, wanted, reach, batch))
+    if (take_in_use(home, class_id, wanted, reach, batch))
         return;
     struct chunk *chunk = reach == REACH_BORROW ? NULL : take_empty(home);
-    if (!chunk && (take_from_others(home, class, wanted, reach, batch) || reach == REACH_BORROW))
+    if (!chunk && (take_from_others(home, class_id, wanted, reach, batch) || reach == REACH_BORROW))
         return;
     for (struct shard *other = shards; !chunk && other < shards + PEEK(shards_used); other++)
         chunk = take_empty(other);
     bool is_new = !chunk && reach == REACH_GROW;
     if (is_new)
-        chunk = take_new(&home->classes[class]);
+        chunk = take_new(&home->classes[class_id]);
     if (!chunk)
         return;
 
     lock_acquire(&home->lock);
     POKE(chunk->owner, (uint8_t)(home - shards + 1));
-    chunk_open(chunk, class);
-    ring_append(&home->classes[class].open, RING_HOME, chunk);
-    POKE(home->classes[class].open, chunk); /* first in line: an open chunk has a block out */
-    ADJUST(home->classes[class].chunks, 1);
+    chunk_open(chunk, class_id);
+    ring_append(&home->classes[class_id].open, RING_HOME, chunk);
+    POKE(home->classes[class_id].open, chunk); /* first in line: an open chunk has a block out */
+    ADJUST(home->classes[class_id].chunks, 1);
     if (is_new)
-        retain_note_fault(home, class, CHUNK_SIZE);
-    take_from_open(home, class, wanted, batch);
+        retain_note_fault(home, class_id, CHUNK_SIZE);
+    take_from_open(home, class_id, wanted, batch);
     lock_release(&home->lock);
 }
 
 static void retire(struct shard *shard, struct chunk *chunk)
 {
-    struct shard_class *own = &shard->classes[chunk->class];
+    struct shard_class *own = &shard->classes[chunk->class_id];
     if (chunk->idle) {
         ring_remove(&shard->sparse, RING_IDLE, chunk);
         shard->idle -= chunk_page_bytes(chunk->idle);
@@ -186,20 +187,20 @@ static void survey(struct shard *shard, struct chunk *chunk)
 }
 
 /* Gives back the runs from the first that lie in its chunk, and returns the run after them. */
-static const struct run *give_to_chunk(struct shard *shard, struct chunk *chunk, size_t class,
+static const struct run *give_to_chunk(struct shard *shard, struct chunk *chunk, size_t class_id,
                                        const struct run *run, const struct run *end)
 {
-    if (UNLIKELY(chunk->class != class))
+    if (UNLIKELY(chunk->class_id != class_id))
         output_fault("double free or corrupted free list", run->start);
     if (chunk_is_full(chunk))
-        ring_append(&shard->classes[class].open, RING_HOME, chunk);
+        ring_append(&shard->classes[class_id].open, RING_HOME, chunk);
     size_t blocks = 0;
     for (; run < end && range_index_of(run->start) == chunk->index; run++) {
         chunk_give(chunk, run);
         blocks += run->count;
     }
-    ADJUST(shard->classes[class].out, -blocks);
-    ADJUST(shard->out, -(blocks * size_classes[class].size));
+    ADJUST(shard->classes[class_id].out, -blocks);
+    ADJUST(shard->out, -(blocks * size_classes[class_id].size));
     if (!chunk->out)
         retire(shard, chunk);
     else if (chunk->out <= chunk->survey_at)
@@ -207,7 +208,7 @@ static const struct run *give_to_chunk(struct shard *shard, struct chunk *chunk,
     return run;
 }
 
-void shard_give(size_t class, const struct batch *batch)
+void shard_give(size_t class_id, const struct batch *batch)
 {
     for (const struct run *run = batch->runs, *end = run + batch->length; run < end;) {
         struct chunk *chunk = chunk_of(run->start);
@@ -217,7 +218,7 @@ void shard_give(size_t class, const struct batch *batch)
         struct shard *shard = &shards[owner - 1];
         lock_acquire(&shard->lock);
         do
-            run = give_to_chunk(shard, chunk, class, run, end);
+            run = give_to_chunk(shard, chunk, class_id, run, end);
         while (run < end && shard_owns(shard, chunk = chunk_of(run->start)));
         retain_enforce(shard);
         lock_release(&shard->lock);

@@ -43,10 +43,10 @@ enum reach {
 };
 
 /* Fills an empty batch. It comes short when a chunk runs out. */
-void shard_take(struct shard *home, size_t class, struct appetite wanted, enum reach reach,
+void shard_take(struct shard *home, size_t class_id, struct appetite wanted, enum reach reach,
                 struct batch *batch);
 /* Returns a batch of one class to the shards that own its chunks. */
-void shard_give(size_t class, const struct batch *batch);
+void shard_give(size_t class_id, const struct batch *batch);
 
 ALWAYS_INLINE bool shard_owns(const struct shard *shard, const struct chunk *chunk)
 {

@@ -45,9 +45,9 @@ ALWAYS_INLINE uint32_t chunk_offset(const void *block)
     return (uint32_t)((uintptr_t)block % CHUNK_SIZE);
 }
 
-ALWAYS_INLINE uint32_t class_block_at(const struct size_class *class, size_t offset)
+ALWAYS_INLINE uint32_t class_block_at(const struct size_class *layout, size_t offset)
 {
-    return (uint32_t)(offset * class->reciprocal >> 32);
+    return (uint32_t)(offset * layout->reciprocal >> 32);
 }
 
 /* With e = size * reciprocal - 2^32, the product's low half is k * e at the start of block k, and

@@ -53,10 +53,10 @@ static struct thread *make(void)
     registry.slab += size;
     registry.slab_left -= size;
     thread->cache.secret = chunk_secret;
-    thread->cache.mark = (uint16_t)(chunk_secret >> 48);
+    thread->cache.mark = (uint16_t)(chunk_secret >> SGIPOOL_MARK_SHIFT);
     thread->cache.range = &range;
-    for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-        list_start(thread_list(thread, class));
+    for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
+        list_start(thread_list(thread, class_id));
     thread->made_after = registry.newest;
     /* Pairs with the acquire in thread_newest. */
     __atomic_store_n(&registry.newest, thread, __ATOMIC_RELEASE);
@@ -102,8 +102,8 @@ static void withdraw(struct thread *thread)
 
 void thread_flush(struct thread *thread)
 {
-    for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-        list_flush(thread_list(thread, class));
+    for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
+        list_flush(thread_list(thread, class_id));
 }
 
 /* During a fork the cache stays enrolled, for the next thread at this address. */
@@ -166,8 +166,8 @@ void thread_after_fork_in_child(void)
     for (struct thread *thread = registry.newest; thread; thread = thread->made_after) {
         if (!thread->owner || thread == thread_current())
             continue;
-        for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-            list_start(thread_list(thread, class));
+        for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
+            list_start(thread_list(thread, class_id));
         withdraw(thread);
     }
     gate_leave();

@@ -33,7 +33,7 @@ struct thread *thread_newest(void);
 
 void thread_after_fork_in_child(void);
 
-ALWAYS_INLINE struct free_list thread_list(struct thread *thread, size_t class)
+ALWAYS_INLINE struct free_list thread_list(struct thread *thread, size_t class_id)
 {
-    return (struct free_list){&thread->cache.lists[class], &thread->habits[class], class};
+    return (struct free_list){&thread->cache.lists[class_id], &thread->habits[class_id], class_id};
 }

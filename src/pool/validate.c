@@ -29,25 +29,25 @@ static struct tally {
     } shards[SHARD_COUNT];
 } tally;
 
-static bool is_sealed(const void *block, size_t class)
+static bool is_sealed(const void *block, size_t class_id)
 {
-    return block_is_intact(block, chunk_secret, size_classes[class].size);
+    return block_is_intact(block, chunk_secret, size_classes[class_id].size);
 }
 
 static const char *check_blocks(const struct chunk *chunk, size_t tag)
 {
-    const struct size_class *class = &size_classes[chunk->class];
+    const struct size_class *layout = &size_classes[chunk->class_id];
     size_t free_blocks = 0;
-    for (size_t place = 0; place < class->blocks; place++) {
-        size_t offset = place * class->size;
+    for (size_t place = 0; place < layout->blocks; place++) {
+        size_t offset = place * layout->size;
         const char *block = range_address(chunk->index) + offset;
         if (chunk_holds_free(chunk, block)) {
             REQUIRE(place < chunk->carved && place / WORD_BITS >= chunk->first_word);
-            REQUIRE(tag == TAG_THINNED || is_sealed(block, chunk->class));
+            REQUIRE(tag == TAG_THINNED || is_sealed(block, chunk->class_id));
             free_blocks++;
         } else if (place < chunk->carved) {
             unsigned pages =
-                1U << offset / os_page_size | 1U << (offset + class->size - 1) / os_page_size;
+                1U << offset / os_page_size | 1U << (offset + layout->size - 1) / os_page_size;
             REQUIRE((chunk->resident & pages) == pages && !(chunk->idle & pages));
         }
     }
@@ -74,13 +74,13 @@ static const char *check_chunk(size_t index)
         REQUIRE(!chunk->out && chunk->idle && chunk->idle == chunk->resident);
         shard->empty++;
     } else {
-        REQUIRE(chunk->out && (tag == TAG_THINNED || tag == chunk->class));
-        shard->out += (size_t)chunk->out * size_classes[chunk->class].size;
+        REQUIRE(chunk->out && (tag == TAG_THINNED || tag == chunk->class_id));
+        shard->out += (size_t)chunk->out * size_classes[chunk->class_id].size;
         shard->sparse += chunk->idle != 0;
-        shard->classes[chunk->class].out += chunk->out;
-        shard->classes[chunk->class].chunks++;
-        shard->classes[chunk->class].thinned += tag == TAG_THINNED;
-        shard->classes[chunk->class].open += tag != TAG_THINNED && !chunk_is_full(chunk);
+        shard->classes[chunk->class_id].out += chunk->out;
+        shard->classes[chunk->class_id].chunks++;
+        shard->classes[chunk->class_id].thinned += tag == TAG_THINNED;
+        shard->classes[chunk->class_id].open += tag != TAG_THINNED && !chunk_is_full(chunk);
     }
     return check_blocks(chunk, tag);
 }
@@ -105,29 +105,29 @@ static const char *check_shard(size_t index)
     REQUIRE(shard->out == counted->out && shard->idle == counted->idle);
     REQUIRE(ring_has_length(shard->empty, RING_IDLE, counted->empty));
     REQUIRE(ring_has_length(shard->sparse, RING_IDLE, counted->sparse));
-    for (size_t class = FIRST_CLASS; class < TAG_COUNT; class ++) {
-        const struct shard_class *own = &shard->classes[class];
-        REQUIRE(own->out == counted->classes[class].out);
-        REQUIRE(own->chunks == counted->classes[class].chunks);
-        REQUIRE(ring_has_length(own->open, RING_HOME, counted->classes[class].open));
-        REQUIRE(ring_has_length(own->thinned, RING_HOME, counted->classes[class].thinned));
+    for (size_t class_id = FIRST_CLASS; class_id < TAG_COUNT; class_id++) {
+        const struct shard_class *own = &shard->classes[class_id];
+        REQUIRE(own->out == counted->classes[class_id].out);
+        REQUIRE(own->chunks == counted->classes[class_id].chunks);
+        REQUIRE(ring_has_length(own->open, RING_HOME, counted->classes[class_id].open));
+        REQUIRE(ring_has_length(own->thinned, RING_HOME, counted->classes[class_id].thinned));
     }
     return NULL;
 }
 
-static bool is_out(const void *block, size_t class)
+static bool is_out(const void *block, size_t class_id)
 {
-    return sgipool_tag_of(&range, block) >= TAG_THINNED && chunk_of(block)->class == class &&
+    return sgipool_tag_of(&range, block) >= TAG_THINNED && chunk_of(block)->class_id == class_id &&
            !chunk_holds_free(chunk_of(block), block);
 }
 
 static const char *check_list(struct free_list list)
 {
-    size_t size = size_classes[list.class].size, left = list_length(list);
+    size_t size = size_classes[list.class_id].size, left = list_length(list);
     for (const void *block = list.hot->head; block; block = sgipool_next(block, chunk_secret, size))
-        REQUIRE(left-- && is_out(block, list.class) && is_sealed(block, list.class));
+        REQUIRE(left-- && is_out(block, list.class_id) && is_sealed(block, list.class_id));
     for (uintptr_t block = list.hot->fresh; (uint32_t)block != list.hot->fresh_end; block += size)
-        REQUIRE(left-- && is_out((void *)block, list.class));
+        REQUIRE(left-- && is_out((void *)block, list.class_id));
     REQUIRE(!left);
     return NULL;
 }
@@ -141,8 +141,8 @@ const char *pool_validate(void)
     for (size_t index = 0; index < SHARD_COUNT; index++)
         DELEGATE(check_shard(index));
     for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
-        for (size_t class = FIRST_CLASS; class < thread_class_end; class ++)
-            DELEGATE(check_list(thread_list(thread, class)));
+        for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
+            DELEGATE(check_list(thread_list(thread, class_id)));
     return NULL;
 }
 

@@ -37,9 +37,9 @@ size_t counters_libc_live(void)
     return bytes <= PTRDIFF_MAX ? bytes : 0;
 }
 
-void counters_note_pool_request(size_t class)
+void counters_note_pool_request(size_t class_id)
 {
-    BUMP(requests[gate_stripe()].classes[class], 1);
+    BUMP(requests[gate_stripe()].classes[class_id], 1);
 }
 
 void counters_note_libc_request(size_t size, bool poolable)
@@ -77,10 +77,10 @@ void counters_read(struct sgipool_stats *stats)
         .oom_failures = PEEK(oom_failures),
     };
     pool_get_stats(stats);
-    for (size_t class = 0; class < stats->class_count; class ++) {
+    for (size_t class_id = 0; class_id < stats->class_count; class_id++) {
         for (size_t i = 0; i < STRIPE_COUNT; i++)
-            stats->classes[class].requests += PEEK(requests[i].classes[FIRST_CLASS + class]);
-        stats->pool_requests += stats->classes[class].requests;
+            stats->classes[class_id].requests += PEEK(requests[i].classes[FIRST_CLASS + class_id]);
+        stats->pool_requests += stats->classes[class_id].requests;
     }
     for (size_t band = 0; band < BANDS; band++)
         stats->libc_requests += counters_band(band);

@@ -16,7 +16,7 @@ void counters_start_metering(void);
 void counters_add_libc(size_t bytes);
 size_t counters_libc_live(void);
 
-void counters_note_pool_request(size_t class);
+void counters_note_pool_request(size_t class_id);
 /* poolable: a greater SGIPOOL_MAX_SIZE would have served it. */
 void counters_note_libc_request(size_t size, bool poolable);
 uint64_t counters_band(size_t band);

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -35,6 +36,7 @@ static int run_copy(void *argument)
     buffer_stand_in(task->memory->heap, sizeof task->memory->heap);
     os_unmap((void *)round_up((uintptr_t)task->memory->ballast, os_page_size),
              sizeof task->memory->ballast - os_page_size);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGABRT, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});

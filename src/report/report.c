@@ -65,7 +65,8 @@ static void add_figures(struct text *text)
               ", free but held " MIB_FORMAT,
               AS_MIB(heap), AS_MIB(stats->pool_live), AS_MIB(stats->libc_live), AS_MIB(held));
     if (use.resident)
-        text_line(text, "  process  " MIB_FORMAT " MiB resident, " MIB_FORMAT " MiB of it outside malloc",
+        text_line(text,
+                  "  process  " MIB_FORMAT " MiB resident, " MIB_FORMAT " MiB of it outside malloc",
                   AS_MIB(use.resident), AS_MIB(excess(use.resident, heap)));
 }
 
@@ -135,8 +136,8 @@ static void add_headline(struct text *text, const struct failure *failure)
 static void write_failure(const struct failure *failure)
 {
     char line[512];
-    struct text text = space ? output_open(space->buffer, sizeof space->buffer)
-                             : output_open(line, sizeof line);
+    struct text text =
+        space ? output_open(space->buffer, sizeof space->buffer) : output_open(line, sizeof line);
     add_headline(&text, failure);
     if (space) {
         add_figures(&text);

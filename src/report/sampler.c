@@ -77,8 +77,10 @@ static double minus_log(double x)
 {
     const double ln_2 = 0.6931471805599453;
     double sum = 0;
-    for (; x < 0.5; x *= 2)
+    while (x < 0.5) {
+        x *= 2;
         sum += ln_2;
+    }
     double ratio = (1 - x) / (1 + x), power = 2 * ratio;
     for (int odd = 1; odd < 16; odd += 2, power *= ratio * ratio)
         sum += power / odd;

@@ -54,10 +54,10 @@ static void add_text(struct text *text, const struct sgipool_stats *stats)
     add_hint(text, total);
     text_line(text, "  %6s %14s %12s %8s", "size", "requests", "live blocks", "chunks");
     for (size_t i = 0; i < stats->class_count; i++) {
-        const struct sgipool_class_stats *class = &stats->classes[i];
-        if (class->requests || class->chunks)
-            text_line(text, "  %6zu %14" PRIu64 " %12zu %8zu", class->block_size, class->requests,
-                      class->live_blocks, class->chunks);
+        const struct sgipool_class_stats *row = &stats->classes[i];
+        if (row->requests || row->chunks)
+            text_line(text, "  %6zu %14" PRIu64 " %12zu %8zu", row->block_size, row->requests,
+                      row->live_blocks, row->chunks);
     }
 }
 
@@ -85,12 +85,11 @@ static void add_json(struct text *text, const struct sgipool_stats *stats)
                  counters_band(band));
     text_add(text, "},\"classes\":[");
     for (size_t i = 0; i < stats->class_count; i++) {
-        const struct sgipool_class_stats *class = &stats->classes[i];
+        const struct sgipool_class_stats *row = &stats->classes[i];
         text_add(text,
                  "%s{\"block_size\":%zu,\"requests\":%" PRIu64
                  ",\"live_blocks\":%zu,\"chunks\":%zu}",
-                 i ? "," : "", class->block_size, class->requests, class->live_blocks,
-                 class->chunks);
+                 i ? "," : "", row->block_size, row->requests, row->live_blocks, row->chunks);
     }
     text_line(text, "]}");
 }

@@ -65,7 +65,8 @@ static void match_symbol(struct job *job, const Elf64_Sym *symbol, const Elf64_S
         if (wanted->place - 1 - symbol->st_value >= symbol->st_size)
             continue;
         char *name = wanted->frame->name;
-        size_t length = min_size(sizeof wanted->frame->name - 1, strings->sh_size - symbol->st_name);
+        size_t length =
+            min_size(sizeof wanted->frame->name - 1, strings->sh_size - symbol->st_name);
         if (file_read_at(job->fd, name, length, strings->sh_offset + symbol->st_name))
             name[length] = '\0';
         job->scratch->wanted[i--] = job->scratch->wanted[--job->wanted_count];

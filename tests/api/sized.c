@@ -1,0 +1,51 @@
+/* sgipool.h from C. */
+#include "check.h"
+
+#include <sgipool.h>
+
+static struct sgipool_stats read_stats(void)
+{
+    struct sgipool_stats stats;
+    sgipool_get_stats(&stats);
+    return stats;
+}
+
+SCENARIO(sixteen_lists_in_steps_of_8)
+{
+    for (size_t size = 0; size <= 300; size++) {
+        size_t rounded = size ? (size + 7) / 8 * 8 : 8, before = read_stats().pool_live;
+        char *blocks[] = {sgipool_alloc(size), sgipool_alloc(size)};
+        CHECK(read_stats().pool_live - before == (size <= 128 ? 2 * rounded : 0));
+        for (int i = 0; i < 2; i++) {
+            CHECK((uintptr_t)blocks[i] % (rounded % 16 ? 8 : 16) == 0);
+            sgipool_free(memset(blocks[i], 1, size), size);
+        }
+        CHECK(read_stats().pool_live == before);
+    }
+    sgipool_free(NULL, 24);
+    CHECK(!sgipool_alloc(OPAQUE(SIZE_MAX)) && errno == ENOMEM);
+}
+
+/* Prints whether malloc is ours. */
+SCENARIO(whose_malloc)
+{
+    printf("%d\n", is_pooled(malloc(32)));
+}
+
+SCENARIO(hoard_until_the_limit)
+{
+    void **chain = NULL;
+    for (void **block; (block = sgipool_alloc(24)); chain = block)
+        *block = chain;
+    struct sgipool_stats stats = read_stats();
+    CHECK(errno == ENOMEM && stats.oom_failures == 1 && stats.pool_live > stats.limit / 10 * 9);
+    for (void **block; (block = chain); sgipool_free(block, 24))
+        chain = *block;
+    CHECK(sgipool_trim() > 0 && read_stats().pool_resident < 256 * KIB);
+}
+
+/* Arguments: the size to allocate and the size to free. */
+SCENARIO(a_wrong_size)
+{
+    sgipool_free(sgipool_alloc(number_argument(0)), number_argument(1));
+}

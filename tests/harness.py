@@ -1,0 +1,63 @@
+"""Builds test programs and runs them with the library."""
+
+import functools
+import os
+import re
+import resource
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TESTS = ROOT / "tests"
+BUILD = ROOT / os.environ.get("BUILD", "build")
+LIBRARY = BUILD / "libsgipool.so"
+CHECKED = BUILD / "checked/libsgipool.so"
+CC, CXX = os.environ.get("CC", "cc"), os.environ.get("CXX", "c++")
+EMULATOR = shlex.split(os.environ.get("EMULATOR", ""))
+LINKED = (f"-L{BUILD}", "-lsgipool", f"-Wl,-rpath,{BUILD}")
+SHARED = ("-shared", "-fPIC")
+MIB = 1 << 20
+
+SCRATCH = tempfile.TemporaryDirectory(prefix="sgipool-tests-")
+
+
+@functools.lru_cache(maxsize=None)
+def build(source, *flags, compiler=None):
+    compiler = compiler or (CXX if str(source).endswith(".cpp") else CC)
+    output = Path(tempfile.mkdtemp(dir=SCRATCH.name), Path(source).stem)
+    subprocess.run(
+        [*shlex.split(compiler), "-O1", "-g", "-fno-builtin", "-D_GNU_SOURCE", "-pthread",
+         f"-I{TESTS}", f"-I{ROOT}/include", TESTS / source, *flags, "-ldl", "-o", output],
+        check=True,
+    )
+    return output
+
+
+def scenarios(source):
+    return re.findall(r"^SCENARIO\((\w+)\)", (TESTS / source).read_text(), re.MULTILINE)
+
+
+def run(*words, preload=LIBRARY, limits=None, env=None, timeout=60, stdin="", cwd=None, **settings):
+    """Keyword arguments in capitals are settings: LIMIT="200M" sets SGIPOOL_LIMIT."""
+    def set_limits():
+        for kind, most in {resource.RLIMIT_CORE: 0, **(limits or {})}.items():
+            resource.setrlimit(kind, (most, most))
+
+    variables = {name: value for name, value in os.environ.items() if "SGIPOOL_" not in name}
+    variables.update({f"SGIPOOL_{name}": str(value) for name, value in settings.items()})
+    variables.update(env or {})
+    variables["QEMU_SET_ENV" if EMULATOR else "LD_PRELOAD"] = (
+        "LD_PRELOAD=" * bool(EMULATOR) + str(preload or "")
+    )
+    return subprocess.run(
+        [*EMULATOR, *map(str, words)], env=variables, preexec_fn=set_limits, timeout=timeout,
+        input=stdin, cwd=cwd, capture_output=True, text=True, errors="replace",
+    )
+
+
+def succeed(*words, **options):
+    done = run(*words, **options)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done

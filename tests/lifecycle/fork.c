@@ -1,0 +1,164 @@
+/* fork, in every order of handlers and locks that has hung an allocator. */
+#include "check.h"
+
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/time.h>
+
+static void (*early_handler)(void);
+static sem_t asked, answered;
+static bool stopping;
+
+static void call_early_handler(void)
+{
+    if (early_handler)
+        early_handler();
+}
+
+/* Registered before ours, so the prepare handler runs after ours and the others before. */
+static void register_first(void)
+{
+    pthread_atfork(call_early_handler, call_early_handler, call_early_handler);
+}
+__attribute__((section(".preinit_array"), used)) static void (*const first)(void) = register_first;
+
+static void work(void)
+{
+    fill_and_drain(32, 300 * KIB);
+    fill_and_drain(96, 900 * KIB);
+}
+
+static void fork_and_work(void)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(20);
+        work();
+        CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
+        exit(0);
+    }
+    check_child(child);
+}
+
+static void fork_beside(void *(*busy)(void *))
+{
+    pthread_t threads[] = {start_thread(busy, NULL), start_thread(busy, NULL)};
+    for (int i = 0; i < 100; i++)
+        fork_and_work();
+    __atomic_store_n(&stopping, true, __ATOMIC_RELAXED);
+    join(threads[0]);
+    join(threads[1]);
+}
+
+static bool carries_on(void)
+{
+    return !__atomic_load_n(&stopping, __ATOMIC_RELAXED);
+}
+
+static void *keep_working(void *nothing)
+{
+    while (carries_on())
+        work();
+    return nothing;
+}
+
+SCENARIO(beside_busy_threads)
+{
+    fork_beside(keep_working);
+}
+
+static void *keep_forking(void *nothing)
+{
+    for (; carries_on(); work())
+        fork_and_work();
+    return nothing;
+}
+
+SCENARIO(from_several_threads_at_once)
+{
+    fork_beside(keep_forking);
+}
+
+static ssize_t work_while_flushing(void *cookie, const char *data, size_t size)
+{
+    (void)cookie;
+    (void)data;
+    work();
+    return (ssize_t)size;
+}
+
+/* fflush(NULL) holds the lock on the list of streams, which fork takes after the handlers. */
+static void *keep_flushing(void *nothing)
+{
+    FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = work_while_flushing});
+    for (; carries_on(); usleep(500)) {
+        fputc('x', stream);
+        fflush(NULL);
+    }
+    return nothing;
+}
+
+SCENARIO(beside_allocation_under_a_stdio_lock)
+{
+    fork_beside(keep_flushing);
+}
+
+SCENARIO(with_an_earlier_handler_that_allocates)
+{
+    work();
+    early_handler = work;
+    fork_and_work();
+}
+
+static void *work_when_asked(void *nothing)
+{
+    sem_wait(&asked);
+    work();
+    sem_post(&answered);
+    return nothing;
+}
+
+static void wait_for_work(void)
+{
+    early_handler = NULL;
+    sem_post(&asked);
+    sem_wait(&answered);
+}
+
+SCENARIO(with_an_earlier_handler_that_waits_for_a_thread)
+{
+    sem_init(&asked, 0, 0);
+    sem_init(&answered, 0, 0);
+    pthread_t thread = start_thread(work_when_asked, NULL);
+    early_handler = wait_for_work;
+    fork_and_work();
+    join(thread);
+}
+
+static volatile sig_atomic_t forks, is_child;
+
+static void fork_in_handler(int number)
+{
+    (void)number;
+    pid_t child = fork();
+    if (child == 0)
+        is_child = true;
+    else
+        check_child(child);
+    forks++;
+    if (!is_child)
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100 + forks}, NULL);
+}
+
+/* The child returns into whatever the signal interrupted, often our locks. */
+SCENARIO(from_a_signal_handler)
+{
+    work();
+    signal(SIGALRM, fork_in_handler);
+    raise(SIGALRM);
+    while (forks < 300 && !is_child)
+        work();
+    signal(SIGALRM, SIG_IGN);
+    work();
+    CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
+}

@@ -1,0 +1,44 @@
+/* A C program that loads things. Argument: the library. */
+#include "check.h"
+
+#include <dlfcn.h>
+
+static void *load(int flags, const char *name)
+{
+    void *library = dlopen(arguments[0], RTLD_NOW | flags);
+    CHECK(library && dlsym(library, name));
+    return dlsym(library, name);
+}
+
+SCENARIO(plain_plugin)
+{
+    CHECK(((int (*)(void))load(0, "plugin_run"))() == 0);
+}
+
+SCENARIO(deepbind_plugin)
+{
+    CHECK(((int (*)(void))load(RTLD_DEEPBIND, "plugin_run"))() == 0);
+}
+
+/* Python's ctypes does this. */
+SCENARIO(free_found_through_libcs_handle)
+{
+    ((void (*)(void *))load(0, "free"))(strdup("pooled"));
+}
+
+SCENARIO(opened_but_not_preloaded)
+{
+    void *(*allocate)(size_t) = load(0, "sgipool_alloc_miss");
+    void (*release)(void *, size_t) = load(0, "sgipool_free_miss");
+    char *first = allocate(24), *second = allocate(24);
+    CHECK(second == first + 24);
+    release(allocate(1000), 1000);
+    CHECK(dlsym(dlopen("libc.so.6", RTLD_NOW), "malloc") == dlsym(RTLD_DEFAULT, "malloc"));
+    CHECK(!is_pooled(strdup("still libc's")));
+}
+
+SCENARIO(only_allocates)
+{
+    fill_and_drain(64, MIB);
+    fill_and_drain(640, MIB);
+}

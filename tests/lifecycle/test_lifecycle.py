@@ -1,0 +1,87 @@
+import json
+import resource
+
+import pytest
+from harness import CC, CHECKED, LIBRARY, MIB, SHARED, TESTS, build, run, scenarios, succeed
+
+EVERYTHING = {"LIMIT": "8G", "SAMPLE": "256K", "STATS": "json", "SIGNAL": "USR2"}
+LIVES = [(source, name) for source in ("lifecycle/threads.c", "lifecycle/fork.c")
+         for name in scenarios(source)]
+RUNTIMES = {
+    "libstdc++": ("-lstdc++",),
+    "libc++": ("-DLLVM_RUNTIME", "-l:libc++.so.1", "-l:libc++abi.so.1"),
+}
+
+
+def host(*words, **options):
+    return succeed(build("lifecycle/host.c"), *words, **options)
+
+
+@pytest.mark.parametrize("source, name", LIVES)
+def test_life_cycle(source, name):
+    assert succeed(build(source), name, preload=CHECKED).stderr == ""
+
+
+@pytest.mark.parametrize("source, name", [life for life in LIVES if "signal" not in life[1]])
+def test_life_cycle_with_every_feature_on(source, name):
+    succeed(build(source), name, **EVERYTHING)
+
+
+@pytest.mark.parametrize("max_size", [128, 4096])
+def test_early_calls_do_not_hide_the_settings(max_size):
+    program = build("lifecycle/early.c", "-O2", "-rdynamic")
+    done = succeed(program, "early_blocks_stay_usable", STATS="json", MAX_SIZE=max_size)
+    assert json.loads(done.stderr)["pool_requests"] > 1000
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_resource_limits(kind, late):
+    done = succeed(build("lifecycle/limits.c"), "sizes_take_turns_under_a_limit", *[kind] * late,
+                   limits=None if late else {kind: 96 * MIB}, preload=CHECKED)
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize("name", ["the_range_cannot_grow", "locked_memory", "a_seccomp_allow_list"])
+def test_what_the_system_forbids(name):
+    done = run(build("lifecycle/limits.c"), name)
+    if done.returncode == 77:
+        pytest.skip("this user may not lock memory")
+    assert done.returncode == 0, done.stdout
+
+
+def test_deepbind_plugin():
+    host("deepbind_plugin", build("lifecycle/plugin.c", *SHARED))
+
+
+def test_free_found_through_libcs_handle():
+    host("free_found_through_libcs_handle", "libc.so.6")
+
+
+def test_dlopen_leaves_malloc_alone():
+    host("opened_but_not_preloaded", LIBRARY, preload=None)
+
+
+@pytest.mark.parametrize("order", ["{} {wrapper}", "{wrapper} {}"])
+def test_beside_another_interposer(order):
+    wrapper = build("lifecycle/wrapper.c", *SHARED)
+    host("only_allocates", preload=order.format(LIBRARY, wrapper=wrapper))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("replaced", ["nowhere", "beside", "in a library"])
+@pytest.mark.parametrize("where", ["program", "plain_plugin", "deepbind_plugin"])
+def test_operators_behave_as_without_us(where, replaced, runtime):
+    def build_cpp(source, *flags):
+        return build(source, "-fsized-deallocation", "-w", *flags, *RUNTIMES[runtime], compiler=CC)
+
+    flags = {
+        "nowhere": (),
+        "beside": ("-DREPLACED", TESTS / "lifecycle/replacement.cpp"),
+        "in a library": ("-DREPLACED", build_cpp("lifecycle/replacement.cpp", *SHARED)),
+    }[replaced]
+    for preload in (None, LIBRARY):
+        if where == "program":
+            succeed(build_cpp("lifecycle/operators.cpp", *flags), preload=preload)
+        else:
+            host(where, build_cpp("lifecycle/operators.cpp", *SHARED, *flags), preload=preload)

@@ -1,0 +1,194 @@
+/* How much is resident, and when. */
+#include "check.h"
+
+#include <semaphore.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define HEAP (120 * MIB)
+
+static void **blocks;
+static size_t count, base;
+
+static size_t grown(void)
+{
+    size_t now = resident();
+    return now > base ? now - base : 0;
+}
+
+static size_t huge(void)
+{
+    return proc_bytes("/proc/self/smaps_rollup", "AnonHugePages:");
+}
+
+/* Argument: SIZE */
+static void fill_heap(void)
+{
+    size_t size = number_argument(0);
+    count = HEAP / size;
+    blocks = mmap(NULL, count * sizeof *blocks, PROT_READ | PROT_WRITE,
+                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    base = resident();
+    for (size_t i = 0; i < count; i++)
+        blocks[i] = memset(malloc(size), 1, size);
+    CHECK(grown() < HEAP + HEAP / 40);
+}
+
+static void *free_heap(void *nothing)
+{
+    for (size_t i = 0; i < count; i++)
+        free(blocks[i]);
+    return nothing;
+}
+
+SCENARIO(freed_in_order)
+{
+    fill_heap();
+    free_heap(NULL);
+    CHECK(grown() < HEAP / 20);
+}
+
+SCENARIO(freed_at_random)
+{
+    fill_heap();
+    for (uint64_t random = 1; count;) {
+        size_t place = pick(&random, count);
+        free(blocks[place]);
+        blocks[place] = blocks[--count];
+    }
+    CHECK(grown() < HEAP / 20);
+}
+
+SCENARIO(freed_by_another_thread)
+{
+    fill_heap();
+    join(start_thread(free_heap, NULL));
+    CHECK(grown() < HEAP / 20);
+}
+
+SCENARIO(freed_but_one_in_a_thousand)
+{
+    fill_heap();
+    for (size_t i = 0; i < count; i += 1000)
+        blocks[i] = NULL;
+    free_heap(NULL);
+    CHECK(grown() < count / 1000 * (size_t)getpagesize() * 51 / 50 + HEAP / 25);
+}
+
+static long faults(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+static void rebuild_until_learned(void)
+{
+    base = resident();
+    for (int round = 0; round < 3; round++)
+        fill_and_drain(64, 40 * MIB);
+}
+
+SCENARIO(rebuilding_stops_faulting)
+{
+    rebuild_until_learned();
+    long before = faults();
+    for (int round = 0; round < 10; round++)
+        fill_and_drain(64, 40 * MIB);
+    CHECK(faults() - before < 1000 && grown() > 30 * MIB);
+}
+
+SCENARIO(the_pattern_is_forgotten_on_hits_alone)
+{
+    rebuild_until_learned();
+    free(OPAQUE(malloc(64)));
+    usleep(1300000);
+    for (int i = 0; i < 200; i++)
+        free(OPAQUE(malloc(64)));
+    CHECK(grown() < 6 * MIB);
+}
+
+SCENARIO(small_and_large_phases_share_memory)
+{
+    rebuild_until_learned();
+    for (int phase = 0; phase < 8; phase++)
+        fill_and_drain(phase % 2 ? 64 : 1000, 60 * MIB);
+    CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 90 * MIB);
+}
+
+static sem_t ready;
+
+static void *fill_and_sleep(void *chain)
+{
+    if (chain)
+        fill(chain, 64, 16 * MIB);
+    for (size_t size = 16; !chain && size <= 128; size += 16)
+        memset(OPAQUE(malloc(size)), 1, size);
+    sem_post(&ready);
+    pause();
+    return NULL;
+}
+
+static void start_sleepers(int threads, void **chain)
+{
+    sem_init(&ready, 0, 0);
+    base = resident();
+    for (; threads; threads--) {
+        start_thread(fill_and_sleep, chain);
+        sem_wait(&ready);
+    }
+}
+
+SCENARIO(trim_reaches_idle_threads_chunks)
+{
+    void *chain = NULL;
+    start_sleepers(4, &chain);
+    drain(&chain);
+    CHECK(malloc_trim(0) == 1 && grown() < MIB);
+}
+
+SCENARIO(a_thousand_threads_stay_small)
+{
+    start_sleepers(1000, NULL);
+    CHECK(proc_bytes("/proc/self/smaps_rollup", "Rss:") < 24 * MIB && huge() == 0);
+}
+
+SCENARIO(a_consumer_hands_memory_back_to_the_producer)
+{
+    static void *batch[4096];
+    blocks = batch;
+    base = resident();
+    for (int round = 0; round < 500; round++) {
+        for (count = 0; count < 4096; count++)
+            batch[count] = memset(malloc(64), 1, 64);
+        join(start_thread(free_heap, NULL));
+    }
+    CHECK(grown() < 2 * MIB);
+}
+
+/* Prints how much of a large heap is in huge pages. With an argument, the process forbids them. */
+SCENARIO(huge_pages)
+{
+    void *chain = NULL;
+    CHECK(!arguments[0] || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    fill(&chain, 64, 6 * MIB);
+    CHECK(huge() == 0);
+    fill(&chain, 64, 64 * MIB);
+    printf("%zu\n", huge());
+    /* khugepaged passes over a mapping flagged nh, so it cannot undo a purge. */
+    char line[512];
+    bool inside = false;
+    int mappings = 0;
+    for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);) {
+        char *rest;
+        uintptr_t start = strtoul(line, &rest, 16);
+        if (*rest == '-')
+            inside = start - ((uintptr_t)chain - 100 * MIB) < 200 * MIB;
+        if (inside && strncmp(line, "VmFlags:", 8) == 0) {
+            CHECK(strstr(line, " nh"));
+            mappings++;
+        }
+    }
+    CHECK(mappings > 0 && mappings < 5);
+}

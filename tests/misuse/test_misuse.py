@@ -1,0 +1,30 @@
+import signal
+
+import pytest
+from harness import build, run, scenarios, succeed
+
+SOURCE = "misuse/misuse.c"
+FAULTS = ["double free", "invalid pointer", "corrupted"]
+MISUSES = [(name, fault) for name in scenarios(SOURCE) for fault in FAULTS
+           if name.startswith(fault.replace(" ", "_"))]
+
+
+@pytest.mark.parametrize("size", [32, 48, 128])
+@pytest.mark.parametrize("name, fault", MISUSES)
+def test_misuse_aborts_with_one_line(name, fault, size):
+    done = run(build(SOURCE), name, size)
+    assert done.returncode == -signal.SIGABRT
+    [line] = done.stderr.splitlines()
+    assert line.startswith("sgipool: ") and fault in line and f" at {done.stdout} " in line
+
+
+def test_with_reports_on_the_call_is_named():
+    done = run(build(SOURCE), "double_free_at_once", 32, OOM_HANDLER="report")
+    assert done.returncode == -signal.SIGABRT
+    assert "double_free_at_once < main" in done.stderr.splitlines()[1]
+
+
+def test_innocent_contents_pass_and_the_address_is_random():
+    addresses = {int(succeed(build(SOURCE), "innocent_contents", 32).stdout, 16) >> 21
+                 for _ in range(4)}
+    assert len(addresses) > 2

@@ -1,0 +1,70 @@
+import json
+import os
+import shutil
+import stat
+
+import pytest
+from harness import LINKED, MIB, SCRATCH, build, run, succeed
+
+
+def stats(**settings):
+    return json.loads(succeed("/bin/true", STATS="json", **settings).stderr)
+
+
+@pytest.mark.parametrize("value", ["200M", "200m", "200MB", "200Mi", " 200 MiB ", "209715200"])
+def test_spellings_of_a_size(value):
+    assert stats(LIMIT=value)["limit"] == 200 * MIB
+
+
+def test_a_share_of_memory():
+    assert stats(LIMIT="100%")["limit"] / stats(LIMIT="12.5 %")["limit"] == pytest.approx(8)
+
+
+@pytest.mark.parametrize("value, expected", [("", 128), ("0", 0), ("4k", 4096), ("200", 200)])
+def test_max_size(value, expected):
+    assert stats(MAX_SIZE=value)["max_size"] == expected
+
+
+@pytest.mark.parametrize("value", ["1", "on", "TRUE", "Yes", "text", "0", "off", "", " "])
+def test_switches(value):
+    is_on = value.strip() not in ("0", "off", "")
+    assert ("statistics" in succeed("/bin/true", STATS=value).stderr) == is_on
+
+
+@pytest.mark.parametrize("name, value", [
+    ("LIMIT", "200"), ("LIMIT", "0"), ("LIMIT", "lots"), ("LIMIT", "120%"), ("LIMIT", "-5M"),
+    ("LIMIT", "1,5G"), ("MAX_SIZE", "4097"), ("SAMPLE", "3"), ("SIGNAL", "KILL"), ("STATS", "xml"),
+    ("HUGE_PAGES", "always"), ("LOG", "/no/such/folder/log"), ("LOG", "/"),
+    ("PROFILE", "/no/such/folder/p"), ("OOM_HANDLER", "exit:256"), ("OOM_HANDLER", "two words"),
+    ("OOM_HANDLER", "./missing.so:f"), ("OOM_HANDLER", "libm.so.6:missing"),
+    ("OOM_HANDLER", "./library.so"),
+])
+def test_a_bad_value_stops_the_process_with_one_line(name, value):
+    done = run("echo", "ran", **{name: value})
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "")
+    assert line.startswith(f"sgipool: SGIPOOL_{name}={value}: ") and "expected " in line
+
+
+def test_a_value_cannot_forge_a_line():
+    assert run("true", LIMIT="1\nsgipool: fine" + "x" * 50000).stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("typed, meant", [
+    ("LIMT", "LIMIT"), ("MEMORY_LIMIT", "LIMIT"), ("HANDLER", "OOM_HANDLER"), ("stats", "STATS"),
+    ("HUGEPAGES", "HUGE_PAGES"),
+])
+def test_an_unknown_name_gets_one_warning(typed, meant):
+    [line] = succeed("/bin/true", **{typed: "1"}).stderr.splitlines()
+    assert f"SGIPOOL_{typed};" in line and line.endswith(f"SGIPOOL_{meant}?")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a setgid program for any group")
+def test_setgid_programs_ignore_the_settings():
+    program = shutil.copy(build("lifecycle/host.c", "-Wl,--no-as-needed", *LINKED), SCRATCH.name)
+    if os.statvfs(program).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    assert run(program, "only_allocates", preload=None, LIMIT="bad").returncode == 1
+    os.chown(program, 0, 12345)
+    os.chmod(program, 0o755 | stat.S_ISGID)
+    assert succeed(program, "only_allocates", preload=None, LIMIT="bad").stderr == ""

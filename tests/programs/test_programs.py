@@ -1,0 +1,109 @@
+"""Real programs must give the same output with and without the library."""
+
+import json
+import os
+import random
+import re
+import shutil
+
+import pytest
+from harness import BUILD, CHECKED, ROOT, TESTS, run, succeed
+
+SHELL_LINES = {
+    "bash": "declare -A seen; while read -r w; do seen[$w]+=x; done < words; "
+            "printf '%s\\n' \"${!seen[@]}\" | sort | tail -n 50",
+    "sort": "sort --parallel=4 -S 1M words words words words | uniq -c",
+    "g++": f"g++ -O1 -S -o - -I{ROOT}/include {TESTS}/oom/runaway.cpp",
+    "git": "git init -q r && cd r && split -l 100 ../words && git add . && "
+           "git write-tree && git -c pack.threads=4 gc -q && git grep --cached -c ab; rm -rf ../r",
+    "perl": f"perl {ROOT}/bench/programs/words.pl words 3",
+    "python3": "PYTHONMALLOC=malloc /usr/bin/python3 -c 'import collections, concurrent.futures as "
+               "f; print(list(f.ThreadPoolExecutor(4).map(lambda n: collections.Counter(w[:n] for "
+               "w in open(\"words\")).most_common(9), range(8))))'",
+    "sqlite3": f"sqlite3 < {ROOT}/bench/programs/queries.sql",
+}
+QUICK_MODULES = ["test_dict", "test_json", "test_fork1", "test_thread", "test_ctypes"]
+NETWORK_MODULES = """
+    test_asyncio test_asynchat test_asyncore test_docxmlrpc test_ftplib test_httplib
+    test_httpservers test_imaplib test_logging test_nntplib test_poplib test_robotparser test_smtpd
+    test_smtplib test_smtpnet test_socket test_socketserver test_ssl test_telnetlib test_timeout
+    test_urllib test_urllib2 test_urllib2_localnet test_urllib2net test_urllibnet test_wsgiref
+    test_xmlrpc test_xmlrpc_net
+""".split()
+
+
+def need(program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed; make test-programs installs it")
+    return program
+
+
+@pytest.mark.parametrize("name", SHELL_LINES)
+def test_same_output(name, tmp_path):
+    rng = random.Random(1)
+    words = ("".join(rng.choices("abcdefgh", k=rng.randint(1, 40))) for _ in range(20000))
+    (tmp_path / "words").write_text("\n".join(words) + "\n")
+    log = tmp_path / "stats"
+    outputs = [
+        succeed("bash", "-ec", SHELL_LINES[name], cwd=tmp_path, **options).stdout
+        for options in ({"preload": None}, {},
+                        {"preload": CHECKED, "LIMIT": "4G", "STATS": "json", "LOG": log})
+    ]
+    assert outputs[0] and outputs[0] == outputs[1] == outputs[2]
+    assert sum(json.loads(line)["pool_requests"] for line in log.open()) > 100
+
+
+def failing_modules(words, folder, **options):
+    done = run("/usr/bin/python3", "-m", "test", f"-j{os.cpu_count()}", "--timeout=900", *words,
+               env={"PYTHONMALLOC": "malloc"}, timeout=7200, cwd=folder, **options)
+    assert "Tests result" in done.stdout, done.stdout[-2000:] + done.stderr
+    print(done.stdout[done.stdout.rindex("== Tests result"):])
+    listed = re.search(r"tests? failed:\n(.*?)\n\n", done.stdout, re.DOTALL)
+    return set(listed[1].split() if listed else [])
+
+
+@pytest.mark.parametrize("words", [
+    pytest.param(QUICK_MODULES, id="quick"),
+    pytest.param(["-x", *NETWORK_MODULES], id="whole", marks=pytest.mark.slow),
+])
+def test_cpython_has_no_failure_of_ours(words, tmp_path):
+    if run("/usr/bin/python3", "-c", "import test.test_dict").returncode:
+        pytest.skip("CPython's tests are not installed; make test-programs installs them")
+    failing = failing_modules(words, tmp_path)
+    assert not failing or failing == failing_modules(sorted(failing), tmp_path, preload=None)
+
+
+def test_stress_ng(tmp_path):
+    done = succeed(need("stress-ng"), "--malloc", 2, "--malloc-pthreads", 4, "--malloc-bytes", "1K",
+                   "--verify", "--timeout", 3, cwd=tmp_path)
+    assert "successful run completed" in done.stderr and "unsuccessful" not in done.stderr
+
+
+@pytest.mark.parametrize("settings", [{}, {"LIMIT": "8G"}], ids=str)
+def test_node(settings):
+    script = """
+        const zlib = require("zlib"), { promisify } = require("util");
+        const jobs = Array.from({ length: 500 }, (_, i) => promisify(zlib.gzip)("x".repeat(i * 99))
+            .then(promisify(zlib.gunzip)).then((data) => eval(`${data.length} / 99`)));
+        Promise.all(jobs).then((sizes) => console.log(sizes.reduce((a, b) => a + b)));
+    """
+    assert succeed(need("node"), "-e", script, **settings).stdout == "124750\n"
+
+
+@pytest.mark.parametrize("settings", [{}, {"LIMIT": "8G"}], ids=str)
+def test_java(settings, tmp_path):
+    (tmp_path / "Sum.java").write_text("""
+        public class Sum {
+            public static void main(String[] words) {
+                System.out.println(java.util.stream.IntStream.range(0, 200000).parallel()
+                    .map(i -> java.nio.ByteBuffer.allocateDirect(i % 200).capacity()).sum());
+            }
+        }
+    """)
+    assert succeed(need("java"), tmp_path / "Sum.java", **settings).stdout == "19900000\n"
+
+
+@pytest.mark.slow
+def test_a_parallel_build_of_this_project(tmp_path):
+    succeed("make", "-j8", "-C", ROOT, f"BUILD={tmp_path}", timeout=600)
+    assert "statistics" in succeed("ls", BUILD, preload=tmp_path / "libsgipool.so", STATS=1).stderr

@@ -1,0 +1,38 @@
+# Tests. TESTS passes words to pytest, such as a folder or "-k fork".
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
+UNIT_OBJECTS := $(call objects,$(STATIC_ONLY) $(filter-out src/alloc/process.c,$(CORE)))
+PYTEST = CC='$(CC)' CXX='$(CXX)' BUILD='$(BUILD)' $(PYTHON) -m pytest
+
+$(BUILD)/unit/%: tests/unit/%.c tests/unit/unit.h $(UNIT_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(filter-out %.h,$^) -lcmocka $(LIBS) -o $@ \
+		$(if $(filter faults,$*),$(foreach call,mmap munmap madvise,-Xlinker --wrap=$(call)))
+
+.PHONY: units test-build test test-programs test-soak test-aarch64 lint
+units: $(UNITS)
+
+test-build: all
+	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all units
+
+test:
+	@scripts/install-packages build test
+	@$(MAKE) -s -j$(shell nproc) test-build
+	$(PYTEST) -m 'not slow and not soak' $(TESTS)
+
+test-programs:
+	@scripts/install-packages build test programs
+	@$(MAKE) -s all
+	$(PYTEST) tests/programs $(TESTS)
+
+test-soak: all checked
+	$(PYTEST) -s -m soak tests/stress
+
+test-aarch64:
+	@scripts/install-packages build test aarch64
+	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc all checked
+	CC=aarch64-linux-gnu-gcc BUILD=$(BUILD)/aarch64 \
+		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(PYTHON) -m pytest tests/contract
+
+lint:
+	@scripts/install-packages build test lint
+	scripts/lint

@@ -1,0 +1,41 @@
+/* The pool is process-wide, so each unit test runs in a process of its own:
+ * PROGRAM TEST [PAGE_SIZE] */
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "base/os.h"
+#include "pool/pool.h"
+
+static struct CMUnitTest units[64];
+static size_t unit_count;
+
+#define UNIT(name)                                                                                 \
+    static void name(void **state __attribute__((unused)));                                        \
+    __attribute__((constructor)) static void enrol_##name(void)                                    \
+    {                                                                                              \
+        units[unit_count++] = (struct CMUnitTest)cmocka_unit_test(name);                           \
+    }                                                                                              \
+    static void name(void **state __attribute__((unused)))
+
+#define assert_heap_valid() assert_string_equal(pool_validate() ?: "valid", "valid")
+
+int main(int argc, char **argv)
+{
+    os_start();
+    if (argc > 2)
+        os_page_size = strtoul(argv[2], NULL, 10);
+    for (size_t i = 0; argc > 1 && i < unit_count; i++)
+        if (strcmp(units[i].name, argv[1]) == 0) {
+            const struct CMUnitTest chosen[] = {units[i]};
+            return cmocka_run_group_tests(chosen, NULL, NULL);
+        }
+    return 2;
+}

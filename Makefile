@@ -55,5 +55,5 @@ checked:
 clean:
 	rm -rf $(BUILD)
 
-include bench/rules.mk
+include bench/rules.mk tests/rules.mk packaging/rules.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -1,5 +1,5 @@
-/* server REQUESTS THREADS: how fast is a mix of sizes up to 4 KiB? Each request allocates 64 blocks,
- * half of them above 128 bytes, and leaves one behind in a cache. */
+/* server REQUESTS THREADS: how fast is a mix of sizes up to 4 KiB? Each request allocates 64
+ * blocks, half of them above 128 bytes, and leaves one behind in a cache. */
 #include "bench.h"
 
 enum { PER_REQUEST = 64, CACHE = 20000 };

@@ -1,5 +1,5 @@
-/* spawn thread|process COUNT: what does it cost to start and end a thread that allocates once, or
- * /bin/true? */
+/* spawn COUNT [COMMAND...]: what does it cost to start and end a command, or a thread that
+ * allocates once? */
 #include "bench.h"
 
 #include <spawn.h>
@@ -11,9 +11,8 @@ static void *allocate(void *nothing)
     return nothing;
 }
 
-static void run_true(void)
+static void run(char **words)
 {
-    char *words[] = {"/bin/true", NULL};
     pid_t child;
     int status;
     if (posix_spawn(&child, words[0], NULL, NULL, words, environ) != 0 ||
@@ -23,13 +22,12 @@ static void run_true(void)
 
 int main(int argc, char **argv)
 {
-    (void)argc;
-    size_t count = argument(argv, 2);
+    size_t count = argument(argv, 1);
     double start = now();
     while (count--)
-        if (strcmp(argv[1], "thread") == 0)
-            run_threads(1, allocate);
+        if (argc > 2)
+            run(argv + 2);
         else
-            run_true();
+            run_threads(1, allocate);
     return report_time(start);
 }

@@ -79,8 +79,9 @@ LARGE = [
 ]
 
 THREADS = [
-    workload("500 runs of /bin/true", "spawn process 500"),
-    workload("5,000 threads in turn", "spawn thread 5000"),
+    workload("500 runs of /bin/true", "spawn 500 /bin/true"),
+    workload("500 runs of cat, which allocates", "spawn 500 /bin/cat /dev/null"),
+    workload("5,000 threads in turn", "spawn 5000"),
     *(workload(f"churn, {n} threads", f"churn 1000 60000000 {n} 8 128") for n in (2, 8, 64)),
 ]
 

@@ -12,13 +12,16 @@ $(BUILD)/bench/%: bench/%.cpp bench/bench.h bench/containers.hpp $(BUILD)/libsgi
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -Iinclude $(WORKLOAD_FLAGS) $< $(BUILD)/libsgipool.a -ldl -o $@
 
-.PHONY: workloads bench demo
+.PHONY: workloads bench bench-docs demo
 workloads: all $(WORKLOADS)
 
 bench:
 	@scripts/install-packages build bench
 	@$(MAKE) -s workloads
 	@$(PYTHON) scripts/bench.py --json $(BUILD)/bench.json $(addprefix --with ,$(WITH)) $(ONLY)
+
+bench-docs:
+	$(PYTHON) scripts/bench_docs.py $(BUILD)/bench.json
 
 demo:
 	@scripts/install-packages build demo

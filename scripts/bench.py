@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Sequence
 
 import bench_rows as rows
+import sgipool_compare
 from bench_tables import Cell, Table, TableRow, render
 from sgipool_compare import (
     OURS, Allocator, Problem, Result, add_common_options, check_takeover, compare, find_allocators
@@ -75,6 +76,8 @@ def main() -> None:
     options = parser.parse_args()
     if set(options.groups) - set(names):
         parser.error(f"the groups are {', '.join(names)}")
+    sgipool_compare.LIBRARY = rows.BUILD / sgipool_compare.LIBRARY.name
+    sgipool_compare.MEASURE = rows.BUILD / sgipool_compare.MEASURE.name
     allocators = find_allocators(options.given)
     for allocator in allocators:
         check_takeover(rows.workload("probe", "pair 64 1").command, allocator)

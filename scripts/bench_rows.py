@@ -1,6 +1,7 @@
 """The rows of `make bench`, and the inputs of its real programs."""
 
 import json
+import os
 import random
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Mapping, Sequence
 from sgipool_compare import Command
 
 ROOT = Path(__file__).resolve().parent.parent
-WORKLOADS = ROOT / "build/bench"
+BUILD = ROOT / os.environ.get("BUILD", "build")
+WORKLOADS = BUILD / "bench"
 INPUTS = WORKLOADS / "inputs"
 PROGRAMS = ROOT / "bench/programs"
 

@@ -19,9 +19,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, Optional, Sequence
 
-# `make install` replaces these two lines.
-LIBRARY = Path(__file__).resolve().parent.parent / "build/libsgipool.so"
-MEASURE = Path(__file__).resolve().parent.parent / "build/sgipool-measure"
+# Beside the copy of this file that make leaves. `make install` replaces these two lines.
+LIBRARY = Path(__file__).resolve().with_name("libsgipool.so")
+MEASURE = Path(__file__).resolve().with_name("sgipool-measure")
 
 OURS = "sgipool"
 PEERS = {

@@ -77,6 +77,10 @@ void ranking_write_stack(const uintptr_t *addresses, size_t depth, struct frames
 {
     for (size_t level = 0; level < depth; level++) {
         const char *name = symbols_frame(frames, addresses[level])->name;
+        /* Where main has no symbol, this frame is libc's call of it. */
+        if (level && level + 1 < depth && strncmp(name, "libc.so", strlen("libc.so")) == 0 &&
+            strcmp(symbols_frame(frames, addresses[level + 1])->name, "__libc_start_main") == 0)
+            break;
         text_add(text, "%s%s", level ? " < " : "", name);
         if (strcmp(name, "main") == 0)
             break;

@@ -7,8 +7,7 @@ from harness import BUILD, ROOT, SHARED, build, run, succeed
 sys.path.append(str(ROOT / "scripts"))
 from sgipool_compare import Result, verdict  # noqa: E402
 
-COMPARE = ("/usr/bin/python3", BUILD / "sgipool-compare", "--rounds=1", f"--with=sgipool={BUILD}"
-           "/libsgipool.so")
+COMPARE = ("/usr/bin/python3", BUILD / "sgipool-compare", "--rounds=1")
 HOST = "lifecycle/host.c"
 
 

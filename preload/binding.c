@@ -37,3 +37,10 @@ void next_on_resolved(void)
     if (dlsym(RTLD_DEFAULT, "__libc_free") == libc_named_free)
         redirect_libc();
 }
+
+/* If allocation bypasses us, threads may be running by the time we are first called. */
+__attribute__((constructor)) static void resolve_unless_interposing(void)
+{
+    if (dlsym(RTLD_DEFAULT, "calloc") != calloc)
+        libc_resolve();
+}

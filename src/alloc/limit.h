@@ -12,6 +12,8 @@ bool limit_reserve(size_t bytes, size_t *reserved);
 /* Measures the memory outside malloc now. */
 void limit_measure(void);
 
+/* Call this before the program gets a chance to free memory. */
+void limit_note_refusal(void);
 /* Admits a little more, until use falls well below the limit again, so that the program can unwind
  * and print its error. */
 void limit_open_headroom(void);

@@ -1,6 +1,7 @@
 #include "alloc/oom.h"
 
 #include "alloc/limit.h"
+#include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
 #include "libc/libc.h"
@@ -18,6 +19,7 @@
 
 /* Failures closer together than this are one burst, unless the program recovered in between. */
 enum { BURST_GAP_MS = 2000 };
+enum { FORK_PATIENCE_MS = 1000, EXIT_PATIENCE_MS = 10000 };
 
 static sgipool_oom_handler handler;
 
@@ -85,14 +87,20 @@ static bool is_inside_handler(void)
     return false;
 }
 
-/* Only unmapping helps against the system's limits. */
+/* Only unmapping helps against the system's limits. During another thread's fork the pool is out
+ * of reach, which is no shortage; but a fork handler may be waiting for us, so patience ends. */
 static void *reclaim_and_attempt(struct request *request)
 {
-    pool_trim(!request->over_limit);
-    libc.malloc_trim(0);
-    limit_measure();
-    request_forget_refusal();
-    return request_attempt(request);
+    void *block;
+    uint64_t start = os_now_ms();
+    do {
+        pool_trim(!request->over_limit);
+        libc.malloc_trim(0);
+        limit_measure();
+        request_forget_refusal();
+        block = request_attempt(request);
+    } while (!block && gate_pause_after_fork() && os_now_ms() - start < FORK_PATIENCE_MS);
+    return block;
 }
 
 /* Runs while the thread has the report's turn. */
@@ -116,6 +124,11 @@ static bool never(void)
 /* exit would run the program's handlers in the middle of whatever called malloc. */
 static _Noreturn void leave(void)
 {
+    static uint32_t leaving;
+    if (BUMP(leaving, 1) > 1) {
+        uint32_t never_woken = 0; /* the first thread ends the process when it has written all */
+        os_wait(&never_woken, 0, EXIT_PATIENCE_MS);
+    }
     report_at_exit();
     if (ftrylockfile(stdout) == 0)
         fflush_unlocked(stdout);
@@ -156,6 +169,7 @@ void *oom_serve(struct request *request)
     void *block = reclaim_and_attempt(request);
     if (!block && !is_inside_handler()) {
         counters_note_oom();
+        limit_note_refusal();
         sgipool_oom_handler current, tried = NULL;
         size_t runs = 0;
         while (!block && (current = __atomic_load_n(&handler, __ATOMIC_ACQUIRE))) {

@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "base/settings.h"
 #include "pool/pool.h"
+#include "pool/thread.h"
 #include "report/counters.h"
 #include "report/report.h"
 #include "report/sampler.h"
@@ -18,8 +19,7 @@
 static void after_fork_in_child(void)
 {
     int saved = errno;
-    if (gate_after_fork_in_child())
-        pool_after_fork_in_child();
+    gate_after_fork_in_child(thread_after_fork_in_child);
     output_after_fork_in_child();
     report_after_fork_in_child();
     errno = saved;

@@ -43,8 +43,11 @@ static void *from_pool(const struct request *request)
     return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
 }
 
+/* A sample is not worth a failure. */
 void *request_attempt(struct request *request)
 {
     void *block = request->class_id && !request->sampled ? from_pool(request) : NULL;
-    return block ? block : large_attempt(request);
+    if (!block && !(block = large_attempt(request)) && request->sampled)
+        block = from_pool(request);
+    return block;
 }

@@ -15,8 +15,13 @@ void gate_leave(void);
 
 void gate_before_fork(void);
 void gate_after_fork_in_parent(void);
-/* False if the gate must stay closed, because a thread that did not survive was inside. */
-bool gate_after_fork_in_child(void);
+/* Calls tidy while no other thread can be inside, and then opens the gate. After a fork from a
+ * signal handler that interrupted us, the gate stays closed if a lost thread may hold a lock. */
+void gate_after_fork_in_child(void (*tidy)(void));
+
+/* If another thread's fork has turned this one away since the last call, gives it a millisecond
+ * to finish and returns true. */
+bool gate_pause_after_fork(void);
 
 /* Which of STRIPE_COUNT copies of a busy counter this thread should write. */
 unsigned gate_stripe(void);

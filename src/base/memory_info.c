@@ -130,10 +130,11 @@ struct memory_use memory_in_use(void)
 {
     int saved = errno;
     char fields[128] = "", *at = fields;
-    size_t pages[3]; /* mapped, resident, and resident that is a file or shared */
+    enum { MAPPED, RESIDENT, FILES, TEXT, UNUSED, DATA, FIELDS };
+    size_t bytes[FIELDS];
     file_read_string("/proc/self/statm", fields, sizeof fields);
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
-        pages[i] = strtoull(at, &at, 10);
+    for (size_t i = 0; i < FIELDS; i++)
+        bytes[i] = strtoull(at, &at, 10) * os_page_size;
     errno = saved;
-    return (struct memory_use){pages[1] * os_page_size, excess(pages[1], pages[2]) * os_page_size};
+    return (struct memory_use){bytes[RESIDENT], excess(bytes[RESIDENT], bytes[FILES]), bytes[DATA]};
 }

@@ -8,7 +8,8 @@ size_t memory_available(const char *root);
 
 struct memory_use {
     size_t resident;
-    size_t anonymous; /* the part that no file backs, which the kernel cannot drop */
+    size_t anonymous;   /* the part that no file backs, which the kernel cannot drop */
+    size_t mapped_data; /* private and writable, resident or not */
 };
 
 /* Zeroes if /proc cannot be read. Keeps errno. */

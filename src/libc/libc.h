@@ -25,8 +25,8 @@ struct libc_functions {
 /* free may be called at any time, the others after libc_resolve. */
 extern HIDDEN struct libc_functions libc;
 
-/* Does its work in the process's first allocation. No second thread or dlerror can exist yet,
- * because making either allocates. */
+/* Does its work in the process's first allocation, if not at start-up. No second thread or dlerror
+ * can exist yet, because making either allocates. */
 void libc_resolve(void);
 
 /* Bytes in libc's live blocks. Takes libc's locks and walks its free lists. */

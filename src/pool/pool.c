@@ -199,8 +199,3 @@ size_t pool_bytes_out(void)
         out += PEEK(shard->out);
     return out;
 }
-
-void pool_after_fork_in_child(void)
-{
-    thread_after_fork_in_child();
-}

@@ -38,8 +38,6 @@ const char *pool_validate(void);
 /* The same at any time, but it checks nothing while another thread has a cache. */
 const char *pool_validate_if_alone(void);
 
-void pool_after_fork_in_child(void);
-
 ALWAYS_INLINE bool pool_tag_is_ours(size_t tag)
 {
     return tag > TAG_UNMAPPED;

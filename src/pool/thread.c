@@ -161,14 +161,11 @@ struct thread *thread_newest(void)
 /* Other threads' lists may be half updated, so their blocks are lost to the child. */
 void thread_after_fork_in_child(void)
 {
-    if (!gate_enter())
-        return;
     for (struct thread *thread = registry.newest; thread; thread = thread->made_after) {
-        if (!thread->owner || thread == thread_current())
+        if (!thread->owner || thread->owner == &sgipool_thread_cache)
             continue;
         for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
             list_start(thread_list(thread, class_id));
         withdraw(thread);
     }
-    gate_leave();
 }

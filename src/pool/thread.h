@@ -31,6 +31,7 @@ void thread_flush(struct thread *thread);
 /* The newest cache. Following made_after needs no lock. */
 struct thread *thread_newest(void);
 
+/* Runs while the gate is still closed. */
 void thread_after_fork_in_child(void);
 
 ALWAYS_INLINE struct free_list thread_list(struct thread *thread, size_t class_id)

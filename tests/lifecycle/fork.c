@@ -135,6 +135,24 @@ SCENARIO(with_an_earlier_handler_that_waits_for_a_thread)
     join(thread);
 }
 
+static void fork_again(void)
+{
+    early_handler = NULL;
+    pid_t child = fork();
+    if (child)
+        check_child(child);
+}
+
+/* As when a signal handler forks during a fork. The inner child goes on to finish the outer one. */
+SCENARIO(inside_another_fork)
+{
+    early_handler = fork_again;
+    fork_and_work();
+    void *chain = NULL;
+    fill(&chain, 112, 64 * KIB);
+    CHECK(is_pooled(chain) || is_pooled(*(void **)chain));
+}
+
 static volatile sig_atomic_t forks, is_child;
 
 static void fork_in_handler(int number)

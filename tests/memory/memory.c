@@ -151,7 +151,8 @@ SCENARIO(trim_reaches_idle_threads_chunks)
 SCENARIO(a_thousand_threads_stay_small)
 {
     start_sleepers(1000, NULL);
-    CHECK(proc_bytes("/proc/self/smaps_rollup", "Rss:") < 24 * MIB && huge() == 0);
+    size_t stacks = 1000 * (size_t)getpagesize() * 3; /* two pages each, or three at -O0 */
+    CHECK(grown() < stacks + 14 * MIB && mallinfo2().arena < 13 * MIB && huge() == 0);
 }
 
 SCENARIO(a_consumer_hands_memory_back_to_the_producer)

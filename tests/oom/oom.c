@@ -111,6 +111,60 @@ SCENARIO(memory_outside_malloc_counts)
     CHECK(filled > 20 * MIB && filled < 25 * MIB);
 }
 
+SCENARIO(untouched_blocks_do_not_hide_memory_outside_malloc)
+{
+    memset(mmap(NULL, 40 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 40 * MIB);
+    int granted = 0;
+    while (OPAQUE(malloc(5 * MIB)))
+        granted++;
+    CHECK(granted == 4);
+}
+
+static void free_every_second_block(void)
+{
+    for (void **block = chain, **freed; block && (freed = *block); block = *block) {
+        *block = *freed;
+        free(freed);
+    }
+}
+
+static int make_holes(size_t request)
+{
+    if (calls++ == 0)
+        free_every_second_block();
+    return request && calls == 1;
+}
+
+/* No page goes back, so only reuse can serve these requests. */
+SCENARIO(holes_are_room)
+{
+    set_handler(make_holes);
+    CHECK(fill(&chain, number_argument(0), FOR_EVER) > 80 * MIB);
+    CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 71 * MIB);
+}
+
+static void *keep_forking(void *nothing)
+{
+    for (int i = 0; i < 40; i++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(0);
+        check_child(child);
+    }
+    __atomic_store_n(&calls, 1, __ATOMIC_RELAXED);
+    return nothing;
+}
+
+SCENARIO(another_threads_fork_is_no_shortage)
+{
+    fill(&chain, 64, 62 * MIB);
+    free_every_second_block();
+    pthread_t thread = start_thread(keep_forking, NULL);
+    while (!__atomic_load_n(&calls, __ATOMIC_RELAXED))
+        fill_and_drain(64, 20 * MIB);
+    join(thread);
+}
+
 static void *exhaust_in_thread(void *size)
 {
     void *own = NULL;

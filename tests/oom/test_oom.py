@@ -75,9 +75,22 @@ def test_by_default_a_failure_is_silent():
 @pytest.mark.parametrize("name, reports", [
     ("one_burst_then_recovery_then_another", 2), ("every_call_respects_the_limit", 1),
     ("memory_outside_malloc_counts", 1), ("threads_share_the_limit", 1),
+    ("untouched_blocks_do_not_hide_memory_outside_malloc", 1),
+    ("another_threads_fork_is_no_shortage", 0),
 ])
 def test_the_limit(name, reports):
     assert succeed(program(), name, LIMIT="64M").stderr.count(HEADLINE) == reports
+
+
+@pytest.mark.parametrize("size", [64, 136, 1000])
+def test_holes_are_room(size):
+    succeed(program(), "holes_are_room", size, LIMIT="64M")
+
+
+def test_threads_that_exit_together_still_write_everything():
+    for _ in range(10):
+        done = run(program(), "threads_share_the_limit", LIMIT="16M", OOM_HANDLER="exit", STATS=1)
+        assert done.returncode == done.stderr.count("sgipool: statistics") == 1
 
 
 @pytest.mark.parametrize("name", RUNAWAYS)

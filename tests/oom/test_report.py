@@ -114,5 +114,5 @@ def test_a_signal_to_an_idle_process(tmp_path):
 
 
 def test_the_programs_own_unwinder_stays_in_charge():
-    plugin = build("lifecycle/operators.cpp", *SHARED)
+    plugin = build("lifecycle/operators.cpp", "-fsized-deallocation", *SHARED)
     succeed(build("lifecycle/host.c"), "plain_plugin", plugin, **REPORTING)

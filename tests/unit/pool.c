@@ -210,6 +210,21 @@ UNIT(a_closed_gate_turns_refills_away_and_defers_spills)
     assert_heap_valid();
 }
 
+static void expect_closed_gate(void)
+{
+    function_called();
+    assert_false(gate_enter());
+}
+
+/* An earlier fork handler may already have started a thread in the child. */
+UNIT(a_child_tidies_up_before_it_opens_the_gate)
+{
+    gate_before_fork();
+    expect_function_call(expect_closed_gate);
+    gate_after_fork_in_child(expect_closed_gate);
+    assert_true(gate_enter());
+}
+
 UNIT(a_stale_link_in_a_live_block_is_no_double_free)
 {
     pool_start(128, true);

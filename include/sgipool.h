@@ -74,7 +74,7 @@ SGIPOOL_INLINE void sgipool_free(void *block, size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
     size_t tag = SGIPOOL_FIRST_CLASS + (size - 1) / 8;
-    if (!SGIPOOL_LIKELY(size - 1 < 128 && sgipool_tag_of(cache->range, block) == tag) ||
+    if (!SGIPOOL_LIKELY(size - 1 < 128 && sgipool_tag_of(&cache->range, block) == tag) ||
         !SGIPOOL_LIKELY(sgipool_push(cache, &cache->lists[tag], block, size)))
         sgipool_free_miss(block, size);
 }

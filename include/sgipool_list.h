@@ -27,12 +27,15 @@ extern "C" {
 enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
+    /* Not a whole number of pages: the processor would take a load of the first tags for a read
+     * of the first blocks, which have just been written. */
+    SGIPOOL_TAGS_BELOW_BASE = SGIPOOL_MAX_CHUNKS + 1024,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
     SGIPOOL_TAG_COUNT = 62,
     SGIPOOL_MARK_SHIFT = 48
 };
 
-/* The pool's addresses. One tag per chunk lies in a table SGIPOOL_MAX_CHUNKS bytes below base. */
+/* The pool's addresses. A table below base holds one tag for each chunk. */
 struct sgipool_range {
     uintptr_t base;
     size_t chunks; /* only grows */
@@ -41,7 +44,7 @@ struct sgipool_range {
 /* Only the owning thread writes a list. */
 struct sgipool_list {
     void *head;
-    uint32_t room;              /* how many more blocks may be linked */
+    int32_t room;               /* how many more blocks may be linked */
     uint32_t reciprocal, bound; /* test for the start of a block; zeroes fail it */
     uint32_t fresh_end;         /* the low half of the address at which fresh stops */
     uintptr_t fresh;            /* blocks just cut from a chunk, handed out without being linked */
@@ -50,8 +53,7 @@ struct sgipool_list {
 struct sgipool_cache {
     size_t hit_limit; /* requests of 1 to this many bytes may hit */
     uint64_t secret;
-    const struct sgipool_range *range;
-    uint16_t mark;                                /* the top of secret, and so of every link */
+    struct sgipool_range range;                   /* a copy, which may lag */
     struct sgipool_list lists[SGIPOOL_TAG_COUNT]; /* by tag, up to the last class in use */
 };
 
@@ -73,7 +75,7 @@ SGIPOOL_INLINE int sgipool_find_tag(const struct sgipool_range *range, const voi
     size_t chunk = (SGIPOOL_CAST(uintptr_t, block) - base) >> SGIPOOL_CHUNK_SHIFT;
     if (!SGIPOOL_LIKELY(chunk < __atomic_load_n(&range->chunks, __ATOMIC_RELAXED)))
         return 0;
-    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + chunk - SGIPOOL_MAX_CHUNKS),
+    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + chunk - SGIPOOL_TAGS_BELOW_BASE),
                            __ATOMIC_RELAXED);
     return 1;
 }
@@ -93,27 +95,17 @@ SGIPOOL_INLINE int sgipool_has_seal(size_t size)
     return size > 8;
 }
 
-SGIPOOL_INLINE uint64_t sgipool_seal(const void *block, uint64_t secret, uint64_t link)
-{
-    return link + (SGIPOOL_CAST(uintptr_t, block) ^ secret);
-}
-
-SGIPOOL_INLINE int sgipool_is_sealed(const void *block, uint64_t secret)
+SGIPOOL_INLINE int sgipool_is_sealed(const void *block)
 {
     const sgipool_word *words = SGIPOOL_CAST(const sgipool_word *, block);
-    return words[0] == sgipool_seal(block, secret, words[1]);
+    return words[0] == words[1] - SGIPOOL_CAST(uintptr_t, block);
 }
 
-SGIPOOL_INLINE uint16_t sgipool_mark_of(const void *block)
+/* Compares the top of the link with the top of the secret: true of every free block, and of one
+ * live block in 65,536. A wider load would stall behind the program's last narrow store. */
+SGIPOOL_INLINE int sgipool_may_be_free(const void *block, uint64_t secret)
 {
-    return SGIPOOL_CAST(const sgipool_mark *, block)[7];
-}
-
-/* True of every free block and of one live block in 65,536. It reads just two bytes, because a
- * wider load stalls behind the program's last narrow store. */
-SGIPOOL_INLINE int sgipool_may_be_free(const struct sgipool_cache *cache, const void *block)
-{
-    return sgipool_mark_of(block) == cache->mark;
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == secret >> SGIPOOL_MARK_SHIFT;
 }
 
 SGIPOOL_INLINE void sgipool_set_next(void *block, uint64_t secret, const void *next, size_t size)
@@ -122,7 +114,7 @@ SGIPOOL_INLINE void sgipool_set_next(void *block, uint64_t secret, const void *n
     uint64_t link = SGIPOOL_CAST(uintptr_t, next) ^ secret;
     words[sgipool_has_seal(size)] = link;
     if (sgipool_has_seal(size))
-        words[0] = sgipool_seal(block, secret, link);
+        words[0] = link - SGIPOOL_CAST(uintptr_t, block);
 }
 
 SGIPOOL_INLINE void *sgipool_next(const void *block, uint64_t secret, size_t size)
@@ -137,7 +129,7 @@ SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipo
 {
     void *block = list->head;
     if (SGIPOOL_LIKELY(block)) {
-        if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || sgipool_is_sealed(block, cache->secret)))
+        if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || sgipool_is_sealed(block)))
             return SGIPOOL_NULL;
         list->head = sgipool_next(block, cache->secret, size);
         list->room++;
@@ -151,25 +143,25 @@ SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipo
     return block;
 }
 
-/* The list must have room. */
-SGIPOOL_INLINE void sgipool_link(const struct sgipool_cache *cache, struct sgipool_list *list,
-                                 void *block, size_t size)
+/* Zero, and no change, if the list is full. */
+SGIPOOL_INLINE int sgipool_link(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                void *block, size_t size)
 {
     void *next = list->head;
-    list->room--;
-    sgipool_set_next(block, cache->secret, next, size);
+    uint64_t secret = cache->secret;
+    if (!SGIPOOL_LIKELY(--list->room >= 0))
+        return list->room = 0;
+    sgipool_set_next(block, secret, next, size);
     list->head = block;
+    return 1;
 }
 
-/* Zero, and no change, if the list is full or the block may already be free. */
+/* Also zero if the block may already be free. */
 SGIPOOL_INLINE int sgipool_push(const struct sgipool_cache *cache, struct sgipool_list *list,
                                 void *block, size_t size)
 {
-    if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(cache, block)) ||
-        !SGIPOOL_LIKELY(list->room))
-        return 0;
-    sgipool_link(cache, list, block, size);
-    return 1;
+    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, cache->secret)) &&
+           sgipool_link(cache, list, block, size);
 }
 
 #ifdef __cplusplus

@@ -157,7 +157,7 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
     struct sgipool_list *list = &cache->lists[tag];
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_may_be_free(cache, old) || size - 1 >= cache->hit_limit ||
+                 sgipool_may_be_free(old, cache->secret) || size - 1 >= cache->hit_limit ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
         return route_realloc_slowly(old, size, CALLER);
     if (route_still_fits(size, old_size))

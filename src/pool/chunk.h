@@ -87,9 +87,9 @@ ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct appetite 
 }
 
 /* Whether a free block's link is as we left it, as far as its size lets us tell. */
-ALWAYS_INLINE bool block_is_intact(const void *block, uint64_t secret, size_t size)
+ALWAYS_INLINE bool block_is_intact(const void *block, size_t size)
 {
-    return !sgipool_has_seal(size) || sgipool_is_sealed(block, secret);
+    return !sgipool_has_seal(size) || sgipool_is_sealed(block);
 }
 
 ALWAYS_INLINE struct chunk *chunk_of(const void *block)

@@ -4,7 +4,7 @@
 
 /* A batch is linked and then handed out, so it should still be in the first-level cache. */
 #define GREATEST_LINKED_BYTES (16 * KIB)
-#define GREATEST_LIST_BYTES (512 * KIB)
+#define GREATEST_LIST_BYTES MIB
 
 enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4 };
 
@@ -52,7 +52,7 @@ ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t sea
         for (uint64_t bits = run->bits; bits;) {
             size_t place = 63 ^ (size_t)__builtin_clzl(bits);
             void *block = start + place * size;
-            if (UNLIKELY(!block_is_intact(block, secret, seal_size)))
+            if (UNLIKELY(!block_is_intact(block, seal_size)))
                 list_report_damage(block);
             sgipool_set_next(block, secret, next, seal_size);
             next = block;
@@ -118,7 +118,7 @@ ALWAYS_INLINE void spill(const void *block, size_t class_id, size_t seal_size)
         uint64_t bits = 0;
         for (size_t distance; (distance = (uintptr_t)block - (uintptr_t)start) < span; count++) {
             size_t place = distance * reciprocal >> 32;
-            if (UNLIKELY(!block_is_intact(block, secret, seal_size) || bits >> place & 1))
+            if (UNLIKELY(!block_is_intact(block, seal_size) || bits >> place & 1))
                 list_report_damage(block);
             bits |= (uint64_t)1 << place;
             block = sgipool_next(block, secret, seal_size);
@@ -143,7 +143,7 @@ void list_spill(const void *first, size_t class_id)
 void list_overflow(struct free_list list)
 {
     struct habit *habit = list.habit;
-    habit->spilled = min_size(habit->spilled + habit->capacity, 2UL * GREATEST_CAPACITY);
+    habit->spilled = min_size(habit->spilled + habit->capacity, UINT16_MAX);
     habit->refills = 0;
     if (habit->spilled > greatest_capacity(list.class_id))
         habit->capacity = max_size(habit->capacity / 2, least_capacity(list.class_id));
@@ -172,7 +172,7 @@ __attribute__((no_sanitize("thread"))) size_t list_length(struct free_list list)
 {
     const volatile struct sgipool_list *hot = list.hot;
     const volatile struct habit *habit = list.habit;
-    size_t linked = excess(habit->capacity, hot->room);
+    size_t linked = excess(habit->capacity, (uint32_t)hot->room);
     uint32_t fresh_bytes = hot->fresh_end - (uint32_t)hot->fresh;
     return linked +
            (fresh_bytes <= CHUNK_SIZE ? fresh_bytes / size_classes[list.class_id].size : 0);

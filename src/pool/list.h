@@ -7,7 +7,7 @@
 enum {
     FIRST_REFILL = 20, /* SGI's batch */
     LEAST_CAPACITY = 128,
-    GREATEST_CAPACITY = 4096,
+    GREATEST_CAPACITY = 32768,
 };
 
 /* What a list has learned of its use, in blocks. The hit never reads it. */

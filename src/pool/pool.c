@@ -39,7 +39,7 @@ static NOINLINE void spill_deferred(void)
     for (void *block = __atomic_exchange_n(&deferred, NULL, __ATOMIC_ACQUIRE), *next; block;
          block = next) {
         size_t class_id = chunk_of(block)->class_id, size = size_classes[class_id].size;
-        if (!block_is_intact(block, chunk_secret, size))
+        if (!block_is_intact(block, size))
             list_report_damage(block);
         next = sgipool_next(block, chunk_secret, size);
         spill_one(block, class_id);
@@ -106,9 +106,9 @@ static size_t class_of_live(const void *block, const char *fault_if_free)
         output_fault("invalid pointer (misaligned or inside a block)", block);
     if (tag == TAG_THINNED && chunk_holds_free(chunk_of(block), block))
         output_fault(fault_if_free, block);
-    /* Without the mark, a stale link in the first word could pass for the seal of a cleared one. */
-    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_is_sealed(block, chunk_secret) &&
-        sgipool_mark_of(block) == chunk_secret >> SGIPOOL_MARK_SHIFT)
+    /* The seal holds no secret, so a live block may happen to bear one. */
+    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_is_sealed(block) &&
+        sgipool_may_be_free(block, chunk_secret))
         output_fault(fault_if_free, block);
     return class_id;
 }
@@ -133,9 +133,11 @@ void pool_free(void *block)
             spill_one(block, class_id);
         gate_leave();
     }
-    if (thread)
-        sgipool_link(&thread->cache, &thread->cache.lists[class_id], block,
-                     size_classes[class_id].size);
+    if (!thread)
+        return;
+    sgipool_link(&thread->cache, &thread->cache.lists[class_id], block,
+                 size_classes[class_id].size);
+    thread->cache.range = (struct sgipool_range){range.base, PEEK(range.chunks)};
 }
 
 bool pool_has_surplus(void)

@@ -8,7 +8,7 @@
 enum { BUCKET_BITS = 8 };
 
 /* Every request misses here, and every list is full. */
-static const struct sgipool_cache no_cache = {.range = &range};
+static const struct sgipool_cache no_cache;
 
 THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = (struct sgipool_cache *)&no_cache;
 static THREAD_LOCAL bool finished;
@@ -53,8 +53,6 @@ static struct thread *make(void)
     registry.slab += size;
     registry.slab_left -= size;
     thread->cache.secret = chunk_secret;
-    thread->cache.mark = (uint16_t)(chunk_secret >> SGIPOOL_MARK_SHIFT);
-    thread->cache.range = &range;
     for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
         list_start(thread_list(thread, class_id));
     thread->made_after = registry.newest;

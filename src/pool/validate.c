@@ -31,7 +31,7 @@ static struct tally {
 
 static bool is_sealed(const void *block, size_t class_id)
 {
-    return block_is_intact(block, chunk_secret, size_classes[class_id].size);
+    return block_is_intact(block, size_classes[class_id].size);
 }
 
 static const char *check_blocks(const struct chunk *chunk, size_t tag)

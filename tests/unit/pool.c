@@ -225,11 +225,11 @@ UNIT(a_child_tidies_up_before_it_opens_the_gate)
     assert_true(gate_enter());
 }
 
-UNIT(a_stale_link_in_a_live_block_is_no_double_free)
+UNIT(a_seal_alone_is_no_double_free)
 {
     pool_start(128, true);
     char *block = take(16);
-    sgipool_set_next(block, chunk_secret, block, 8);
+    sgipool_set_next(block, 0, NULL, 16);
     pool_free(block);
     assert_ptr_equal(take(16), block);
 }

@@ -53,7 +53,7 @@ struct sgipool_list {
 struct sgipool_cache {
     size_t hit_limit; /* requests of 1 to this many bytes may hit */
     uint64_t secret;
-    struct sgipool_range range;                   /* a copy, which may lag */
+    struct sgipool_range range; /* a copy, which sgipool_free_miss brings up to date */
     struct sgipool_list lists[SGIPOOL_TAG_COUNT]; /* by tag, up to the last class in use */
 };
 

@@ -2,7 +2,7 @@
 #include "alloc/route.h"
 
 #include "base/output.h"
-#include "base/settings.h"
+#include "pool/thread.h"
 
 /* A borrowed block must keep the alignment that the size promises. */
 static size_t alignment_of(size_t size)
@@ -45,6 +45,8 @@ void sgipool_free_miss(void *block, size_t size)
 #endif
     (void)size;
     route_free(block);
+    if (thread_current())
+        sgipool_thread_cache->range = (struct sgipool_range){range.base, PEEK(range.chunks)};
 }
 
 void *sgipool_alloc_aligned(size_t size, size_t alignment)

@@ -133,11 +133,9 @@ void pool_free(void *block)
             spill_one(block, class_id);
         gate_leave();
     }
-    if (!thread)
-        return;
-    sgipool_link(&thread->cache, &thread->cache.lists[class_id], block,
-                 size_classes[class_id].size);
-    thread->cache.range = (struct sgipool_range){range.base, PEEK(range.chunks)};
+    if (thread)
+        sgipool_link(&thread->cache, &thread->cache.lists[class_id], block,
+                     size_classes[class_id].size);
 }
 
 bool pool_has_surplus(void)

@@ -7,10 +7,9 @@
 #define SLAB_SIZE (64 * KIB)
 enum { BUCKET_BITS = 8 };
 
-/* Every request misses here, and every list is full. */
-static const struct sgipool_cache no_cache;
+const struct sgipool_cache thread_no_cache;
 
-THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = (struct sgipool_cache *)&no_cache;
+THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
 static THREAD_LOCAL bool finished;
 
 size_t thread_class_end;
@@ -108,7 +107,7 @@ void thread_flush(struct thread *thread)
 static void at_thread_exit(void *thread)
 {
     finished = true;
-    sgipool_thread_cache = (struct sgipool_cache *)&no_cache;
+    sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
     if (!gate_enter())
         return;
     thread_flush(thread);
@@ -125,13 +124,6 @@ void thread_start(size_t largest)
     thread_class_end = class_for(max_size(round_up(largest, MALLOC_ALIGNMENT), STEPPED_SIZES)) + 1;
     /* Pairs with the acquire in thread_get, for threads that are older than start-up. */
     __atomic_store_n(&registry.started, true, __ATOMIC_RELEASE);
-}
-
-struct thread *thread_current(void)
-{
-    char *cache = (char *)sgipool_thread_cache;
-    return cache == (char *)&no_cache ? NULL
-                                      : (struct thread *)(cache - offsetof(struct thread, cache));
 }
 
 struct thread *thread_get(void)

@@ -10,6 +10,7 @@ struct thread {
     struct thread *made_after; /* fixed: leads through every cache ever made */
     const void *owner;         /* the owner's TLS address; NULL if unused */
     struct shard *home;
+    size_t unsettled; /* the owner's, kept for report/counters.c */
     struct habit habits[TAG_COUNT];
     struct sgipool_cache cache CACHE_ALIGNED;
 };
@@ -22,8 +23,17 @@ void thread_start(size_t largest);
 /* The caller's cache, made on first use. NULL before start-up, after the thread's exit hook, and
  * when no cache can be had right now. Call it outside the gate. */
 struct thread *thread_get(void);
-/* The same, but never makes one. */
-struct thread *thread_current(void);
+
+/* What a thread without a cache points to. Every request and every free misses. */
+extern HIDDEN const struct sgipool_cache thread_no_cache;
+
+/* The caller's cache, if it has one. */
+ALWAYS_INLINE struct thread *thread_current(void)
+{
+    if (sgipool_thread_cache == &thread_no_cache)
+        return NULL;
+    return (struct thread *)((char *)sgipool_thread_cache - offsetof(struct thread, cache));
+}
 
 /* Inside the gate: spills every list of the caller's cache. */
 void thread_flush(struct thread *thread);

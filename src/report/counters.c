@@ -4,6 +4,10 @@
 #include "base/settings.h"
 #include "libc/libc.h"
 #include "pool/pool.h"
+#include "pool/thread.h"
+
+/* A thread counts this much either way before it pays for an atomic. */
+#define UNSETTLED_BYTES (16 * KIB)
 
 bool counters_metering;
 
@@ -23,18 +27,39 @@ void counters_start_metering(void)
     counters_metering = true;
 }
 
+/* A cache outlives its thread, so nothing that waits in one is lost. */
 void counters_add_libc(size_t bytes)
 {
+    struct thread *thread = thread_current();
+    if (LIKELY(thread)) {
+        bytes += thread->unsettled;
+        bool can_wait = bytes + UNSETTLED_BYTES < 2 * UNSETTLED_BYTES;
+        POKE(thread->unsettled, can_wait ? bytes : 0);
+        if (can_wait)
+            return;
+    }
     BUMP(libc_stripes[gate_stripe()].bytes, bytes);
 }
 
 /* The sum dips below zero if blocks that were never counted are freed. */
-size_t counters_libc_live(void)
+static size_t libc_live_with(size_t bytes)
 {
-    size_t bytes = 0;
     for (size_t i = 0; i < STRIPE_COUNT; i++)
         bytes += PEEK(libc_stripes[i].bytes);
     return bytes <= PTRDIFF_MAX ? bytes : 0;
+}
+
+size_t counters_libc_live(void)
+{
+    return libc_live_with(thread_current() ? thread_current()->unsettled : 0);
+}
+
+static size_t exact_libc_live(void)
+{
+    size_t unsettled = 0;
+    for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
+        unsettled += PEEK(thread->unsettled);
+    return libc_live_with(unsettled);
 }
 
 void counters_note_pool_request(size_t class_id)
@@ -71,7 +96,7 @@ void counters_note_oom_failure(void)
 void counters_read(struct sgipool_stats *stats)
 {
     *stats = (struct sgipool_stats){
-        .libc_live = counters_metering ? counters_libc_live() : libc_live(),
+        .libc_live = counters_metering ? exact_libc_live() : libc_live(),
         .limit = settings.limit,
         .oom_events = PEEK(oom_events),
         .oom_failures = PEEK(oom_failures),

@@ -14,6 +14,7 @@ extern HIDDEN bool counters_metering;
 void counters_start_metering(void);
 /* Subtracts by wrapping. */
 void counters_add_libc(size_t bytes);
+/* Off by up to 16 KiB for each other thread. */
 size_t counters_libc_live(void);
 
 void counters_note_pool_request(size_t class_id);

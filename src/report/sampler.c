@@ -8,6 +8,7 @@
 #define SLAB_SIZE (256 * KIB)
 
 enum {
+    FILTER_BITS = 12,
     STACK_BUCKET_BITS = 12,
     BLOCK_BUCKET_BITS = 14,
     /* Recursion makes endless distinct stacks. Past this many, new ones are cut short. */
@@ -29,6 +30,8 @@ struct slab {
 
 /* Each chain is published by the release in PREPEND, which pairs with the acquire in FIRST. */
 static struct {
+    /* Live samples by hash: small enough to stay cached, so most frees look no further. */
+    uint32_t filter[1 << FILTER_BITS];
     struct sample_stack *stacks[1 << STACK_BUCKET_BITS];
     struct slot *slots[1 << BLOCK_BUCKET_BITS];
 } * tables;
@@ -150,6 +153,11 @@ static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
     return row;
 }
 
+static uint32_t *filter_of(const void *block)
+{
+    return &tables->filter[scramble((uintptr_t)block) >> (64 - FILTER_BITS)];
+}
+
 static struct slot **slots_of(const void *block)
 {
     return &tables->slots[scramble((uintptr_t)block) >> (64 - BLOCK_BUCKET_BITS)];
@@ -180,6 +188,7 @@ static void add(struct sample_stack *stack, const void *block, size_t size,
     if (!slot)
         return;
     slot->sample = (struct sample){row, size};
+    BUMP(*filter_of(block), 1);
     BUMP(row->live_count, 1);
     BUMP(row->live_bytes, size);
     if (row != counted_in) {
@@ -200,11 +209,14 @@ void sampler_record(const void *block, size_t size, const void *caller)
 
 struct sample sampler_forget(const void *block)
 {
-    for (struct slot *slot = tables ? FIRST(*slots_of(block)) : NULL; slot; slot = slot->next) {
+    if (!tables || LIKELY(!PEEK(*filter_of(block))))
+        return (struct sample){0};
+    for (struct slot *slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
         if (PEEK(slot->block) != block)
             continue;
         struct sample sample = slot->sample;
         __atomic_store_n(&slot->block, NULL, __ATOMIC_RELEASE);
+        BUMP(*filter_of(block), -1);
         BUMP(sample.row->live_count, -1);
         BUMP(sample.row->live_bytes, -sample.size);
         return sample;

@@ -26,6 +26,26 @@ SCENARIO(sixteen_lists_in_steps_of_8)
     CHECK(!sgipool_alloc(OPAQUE(SIZE_MAX)) && errno == ENOMEM);
 }
 
+static int misses;
+
+#ifdef COUNT_MISSES /* with the linker's --wrap */
+void real_free_miss(void *block, size_t size) __asm__("__real_sgipool_free_miss");
+void count_free_miss(void *block, size_t size) __asm__("__wrap_sgipool_free_miss");
+
+void count_free_miss(void *block, size_t size)
+{
+    misses++;
+    real_free_miss(block, size);
+}
+#endif
+
+SCENARIO(hits_stay_inline)
+{
+    for (int i = 0; i < 1000; i++)
+        sgipool_free(OPAQUE(sgipool_alloc(24)), 24);
+    CHECK(misses == 1);
+}
+
 /* Prints whether malloc is ours. */
 SCENARIO(whose_malloc)
 {

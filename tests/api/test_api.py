@@ -25,6 +25,11 @@ def test_sized_calls(way):
     assert is_ours == (way not in ("static", "checked"))
 
 
+def test_hits_stay_inline():
+    program = build("api/sized.c", "-DCOUNT_MISSES", "-Wl,--wrap=sgipool_free_miss", *STATIC)
+    succeed(program, "hits_stay_inline", preload=None)
+
+
 @pytest.mark.parametrize("flags", [LINKED, CHECKED_STATIC], ids=["linked", "static"])
 def test_the_limit_and_the_report_see_sized_blocks(flags):
     done = succeed(build("api/sized.c", *flags), "hoard_until_the_limit", preload=None, LIMIT="40M")

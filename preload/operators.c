@@ -99,8 +99,7 @@ static NOINLINE void forward_delete(void *block, size_t size, enum form form)
 
 ALWAYS_INLINE void *allocate(size_t size, enum form form)
 {
-    struct sgipool_cache *cache = sgipool_thread_cache;
-    void *block = LIKELY(direct && size - 1 < cache->hit_limit) ? route_hit(cache, size) : NULL;
+    void *block = LIKELY(direct) ? route_try_hit(sgipool_thread_cache, size) : NULL;
     return LIKELY(block) ? block : new_slowly(size, form, CALLER);
 }
 

@@ -12,7 +12,7 @@
 #define LARGE_BUDGET MIB
 
 THREAD_LOCAL struct pace pace;
-size_t pace_pooled_limit;
+size_t pace_pooled_limit, pace_hit_limit;
 
 static bool started;
 static THREAD_LOCAL size_t small_granted, sample_gap, large_uncounted;
@@ -20,6 +20,7 @@ static THREAD_LOCAL size_t small_granted, sample_gap, large_uncounted;
 void pace_start(void)
 {
     POKE(pace_pooled_limit, settings.max_size);
+    POKE(pace_hit_limit, min_size(settings.max_size, STEPPED_SIZES));
     POKE(started, true);
 }
 
@@ -67,7 +68,7 @@ void pace_review(bool draining)
         return;
     bool watch_clock = !draining && pool_has_surplus();
     bool counted = watch_clock || settings.sample || settings.stats;
-    thread->cache.hit_limit = counted ? 0 : min_size(settings.max_size, STEPPED_SIZES);
+    thread->cache.hit_limit = counted ? 0 : PEEK(pace_hit_limit);
     if (watch_clock && pace.small_budget > SURPLUS_BUDGET) {
         small_granted -= pace.small_budget - SURPLUS_BUDGET;
         pace.small_budget = SURPLUS_BUDGET;

@@ -6,14 +6,15 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "sgipool_list.h"
 
 struct pace {
     size_t small_budget, large_budget;
 };
 
 extern HIDDEN THREAD_LOCAL struct pace pace;
-/* SGIPOOL_MAX_SIZE, or 0 before start-up. */
-extern HIDDEN size_t pace_pooled_limit;
+/* SGIPOOL_MAX_SIZE, and the part of it that can hit. Both are 0 before start-up. */
+extern HIDDEN size_t pace_pooled_limit, pace_hit_limit;
 
 ALWAYS_INLINE bool pace_spend(size_t *budget, size_t size)
 {
@@ -21,6 +22,20 @@ ALWAYS_INLINE bool pace_spend(size_t *budget, size_t size)
         return false;
     *budget -= size;
     return true;
+}
+
+/* Whether a request may take a block straight from its list. If so, it has been counted. */
+ALWAYS_INLINE bool pace_may_hit(const struct sgipool_cache *cache, size_t size)
+{
+    return LIKELY(size - 1 < cache->hit_limit) ||
+           (size - 1 < PEEK(pace_hit_limit) && pace_spend(&pace.small_budget, size));
+}
+
+/* Undoes that count, for a request that missed and is going to start again. */
+ALWAYS_INLINE void pace_refund(const struct sgipool_cache *cache, size_t size)
+{
+    if (size - 1 >= cache->hit_limit)
+        pace.small_budget += size;
 }
 
 void pace_start(void);

@@ -72,14 +72,25 @@ ALWAYS_INLINE void *route_hit(struct sgipool_cache *cache, size_t size)
     return sgipool_pop(cache, (struct sgipool_list *)list, below + MALLOC_ALIGNMENT);
 }
 
-/* A block from the thread's list for a request that counts against its budget, or NULL. */
+/* The same for any size. After NULL, nothing has been counted. */
+ALWAYS_INLINE void *route_try_hit(struct sgipool_cache *cache, size_t size)
+{
+    if (UNLIKELY(!pace_may_hit(cache, size)))
+        return NULL;
+    void *block = route_hit(cache, size);
+    if (UNLIKELY(!block))
+        pace_refund(cache, size);
+    return block;
+}
+
+/* The same for any pooled size, in classes that are multiples of step. It always counts. */
 ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
 {
     if (UNLIKELY(size >= pace.small_budget))
         return NULL;
     struct sgipool_cache *cache = sgipool_thread_cache;
-    size_t class_id = class_for(round_up(size + !size, step)),
-           class_size = size_classes[class_id].size;
+    size_t class_id = class_for(round_up(size + !size, step));
+    size_t class_size = size_classes[class_id].size;
     if (class_size < step)
         __builtin_unreachable();
     void *block = sgipool_pop(cache, &cache->lists[class_id], class_size);
@@ -88,7 +99,7 @@ ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
     return block;
 }
 
-/* For a size beyond the thread's hit_limit. These need a stack frame, which the hit must not. */
+/* For a request that may not hit. These need a stack frame, which the hit must not. */
 void *route_malloc_beyond_hit(size_t size, enum call call, const void *caller);
 void *route_calloc_beyond_hit(size_t size, const void *caller);
 
@@ -96,7 +107,7 @@ void *route_calloc_beyond_hit(size_t size, const void *caller);
 ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    if (UNLIKELY(size - 1 >= cache->hit_limit)) {
+    if (UNLIKELY(!pace_may_hit(cache, size))) {
         caller = caller ? caller : CALLER;
         return call == CALL_CALLOC ? route_calloc_beyond_hit(size, caller)
                                    : route_malloc_beyond_hit(size, call, caller);
@@ -157,12 +168,12 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
     struct sgipool_list *list = &cache->lists[tag];
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_may_be_free(old, cache->secret) || size - 1 >= cache->hit_limit ||
+                 sgipool_may_be_free(old, cache->secret) ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
         return route_realloc_slowly(old, size, CALLER);
     if (route_still_fits(size, old_size))
         return old;
-    route_unit *block = LIKELY(list->room) ? route_hit(cache, size) : NULL;
+    route_unit *block = LIKELY(list->room) ? route_try_hit(cache, size) : NULL;
     if (UNLIKELY(!block))
         return route_realloc_slowly(old, size, CALLER);
 #define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]

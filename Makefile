@@ -12,7 +12,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DSGIPOOL_BUILDING -Isrc -Iinclude
 # After the user's flags, because the library needs them. Without -fno-builtin, the compiler turns
 # calloc into a call to itself. Handlers throw through our frames, so those need unwind tables.
 REQUIRED := -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition -fno-lto \
-	-fasynchronous-unwind-tables $(addprefix -fno-builtin-,malloc calloc realloc free) \
+	-fasynchronous-unwind-tables -foptimize-sibling-calls $(addprefix -fno-builtin-,malloc calloc realloc free) \
 	$(if $(CHECKED),-DSGIPOOL_CHECKED)
 # The private libgcc is the sampler's unwinder. Nothing may unload an allocator.
 LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preload/exports.map \

@@ -7,7 +7,7 @@
 
 HOT_EXPORT void *malloc(size_t size)
 {
-    return route_alloc(size, CALL_MALLOC, NULL);
+    return route_alloc(size, CALL_MALLOC, TAIL_CALLER);
 }
 
 HOT_EXPORT void free(void *block)
@@ -20,7 +20,7 @@ HOT_EXPORT void *calloc(size_t count, size_t size)
     size_t total;
     if (UNLIKELY(__builtin_mul_overflow(count, size, &total)))
         return route_slowly(SIZE_MAX, CALL_CALLOC, MALLOC_ALIGNMENT, CALLER);
-    return route_alloc(total, CALL_CALLOC, NULL);
+    return route_alloc(total, CALL_CALLOC, TAIL_CALLER);
 }
 
 HOT_EXPORT void *realloc(void *block, size_t size)

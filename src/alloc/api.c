@@ -13,7 +13,7 @@ static size_t alignment_of(size_t size)
 void *sgipool_alloc_miss(size_t size)
 {
     if (size > STEPPED_SIZES)
-        return route_malloc_beyond_hit(size, CALL_SIZED, CALLER);
+        return route_alloc(size, CALL_SIZED, CALLER);
     if (size - 1 < sgipool_thread_cache->hit_limit)
         return route_miss(size, CALL_SIZED, alignment_of(size), CALLER);
     void *block = size <= PEEK(pace_pooled_limit) ? route_counted_hit(size, CLASS_STEP) : NULL;

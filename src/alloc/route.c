@@ -41,14 +41,14 @@ static void *serve_small(struct request *request)
 
 void *route_miss(size_t size, enum call call, size_t alignment, const void *caller)
 {
-    struct request request = describe(size, call, alignment, caller);
+    struct request request = describe(size, call, alignment, caller ? caller : CALLER);
     return serve_small(&request);
 }
 
 void *route_slowly(size_t size, enum call call, size_t alignment, const void *caller)
 {
     libc_resolve();
-    struct request request = describe(size, call, alignment, caller);
+    struct request request = describe(size, call, alignment, caller ? caller : CALLER);
     if (request.class_id) {
         request.sampled = pace_small(size);
         return serve_small(&request);
@@ -63,33 +63,15 @@ void *route_slowly(size_t size, enum call call, size_t alignment, const void *ca
 
 void *route_refused(size_t size, enum call call, size_t alignment, void *old, const void *caller)
 {
+    caller = caller ? caller : CALLER;
     return oom_serve(&(struct request){call, size, alignment, old, .caller = caller});
 }
 
-ALWAYS_INLINE void *beyond_hit(size_t size, enum call call, const void *caller)
+void *route_counted(size_t size, enum call call, const void *caller)
 {
-    void *block;
-    if (LIKELY(size > PEEK(pace_pooled_limit))) {
-        if (!pace_spend(&pace.large_budget, size))
-            return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
-        block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
-        return LIKELY(block) ? block : route_refused(size, call, MALLOC_ALIGNMENT, NULL, caller);
-    }
-    if (LIKELY(block = route_counted_hit(size, MALLOC_ALIGNMENT)))
-        return route_finish(block, size + !size, call);
-    return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
-}
-
-void *route_malloc_beyond_hit(size_t size, enum call call, const void *caller)
-{
-    if (call == CALL_CALLOC)
-        __builtin_unreachable();
-    return beyond_hit(size, call, caller);
-}
-
-void *route_calloc_beyond_hit(size_t size, const void *caller)
-{
-    return beyond_hit(size, CALL_CALLOC, caller);
+    void *block = route_counted_hit(size, MALLOC_ALIGNMENT);
+    return LIKELY(block) ? route_finish(block, size + !size, call)
+                         : route_slowly(size, call, MALLOC_ALIGNMENT, caller ? caller : CALLER);
 }
 
 size_t route_usable_size(void *block)
@@ -113,6 +95,7 @@ static void *resize_in_libc(void *old, size_t size, const void *caller)
 
 void *route_realloc_slowly(void *old, size_t size, const void *caller)
 {
+    caller = caller ? caller : CALLER;
     bool pooled = pool_owns(old);
     if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX)
         return resize_in_libc(old, size, caller);

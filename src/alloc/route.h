@@ -8,8 +8,16 @@
 #include "pool/pool.h"
 #include "report/counters.h"
 
-/* Inlined into an exported function, this is the program's call. */
+/* In an exported function, or one that it has tail-called, this is the program's call. */
 #define CALLER __builtin_return_address(0)
+
+/* The caller argument of a tail call. Reading the stack would stop the compiler from keeping the
+ * stack frame out of the hit, so NULL leaves that to the function called. */
+#ifdef __OPTIMIZE__
+#define TAIL_CALLER NULL
+#else
+#define TAIL_CALLER CALLER
+#endif
 
 /* Any request, from the start. The caller has spent nothing of the thread's budgets. */
 void *route_slowly(size_t size, enum call call, size_t alignment, const void *caller);
@@ -99,22 +107,30 @@ ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
     return block;
 }
 
-/* For a request that may not hit. These need a stack frame, which the hit must not. */
-void *route_malloc_beyond_hit(size_t size, enum call call, const void *caller);
-void *route_calloc_beyond_hit(size_t size, const void *caller);
+/* For a pooled size that may not hit. */
+void *route_counted(size_t size, enum call call, const void *caller);
 
-/* caller is NULL in an exported function, where it is read only on the way to a slow path. */
+ALWAYS_INLINE void *route_large(size_t size, enum call call, const void *caller)
+{
+    if (!pace_spend(&pace.large_budget, size))
+        return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
+    volatile size_t asked = size; /* a saved register would be pushed by the hit too */
+    void *block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
+    return LIKELY(block) ? block : route_refused(asked, call, MALLOC_ALIGNMENT, NULL, caller);
+}
+
 ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    if (UNLIKELY(!pace_may_hit(cache, size))) {
-        caller = caller ? caller : CALLER;
-        return call == CALL_CALLOC ? route_calloc_beyond_hit(size, caller)
-                                   : route_malloc_beyond_hit(size, call, caller);
+    if (UNLIKELY(size - 1 >= cache->hit_limit)) {
+        if (LIKELY(size > PEEK(pace_pooled_limit)))
+            return route_large(size, call, caller);
+        if (!pace_may_hit(cache, size))
+            return route_counted(size, call, caller);
     }
     void *block = route_hit(cache, size);
     if (UNLIKELY(!block))
-        return route_miss(size, call, MALLOC_ALIGNMENT, caller ? caller : CALLER);
+        return route_miss(size, call, MALLOC_ALIGNMENT, caller);
     return route_finish(block, size, call);
 }
 
@@ -164,18 +180,18 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
     if (!old)
-        return route_alloc(size, CALL_REALLOC, NULL);
+        return route_alloc(size, CALL_REALLOC, TAIL_CALLER);
     size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
     struct sgipool_list *list = &cache->lists[tag];
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
                  sgipool_may_be_free(old, cache->secret) ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
-        return route_realloc_slowly(old, size, CALLER);
+        return route_realloc_slowly(old, size, TAIL_CALLER);
     if (route_still_fits(size, old_size))
         return old;
     route_unit *block = LIKELY(list->room) ? route_try_hit(cache, size) : NULL;
     if (UNLIKELY(!block))
-        return route_realloc_slowly(old, size, CALLER);
+        return route_realloc_slowly(old, size, TAIL_CALLER);
 #define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]
     EACH_UNIT(min_size(size, old_size), COPY_UNIT);
     sgipool_link(cache, list, old, MALLOC_ALIGNMENT);

@@ -6,7 +6,7 @@
 #define GREATEST_LINKED_BYTES (16 * KIB)
 #define GREATEST_LIST_BYTES MIB
 
-enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4 };
+enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4, LONG_RUN = 8 };
 
 /* The lesser of a count of blocks and the count that fills these bytes. */
 static uint16_t fit(size_t blocks, size_t bytes, size_t class_id)
@@ -100,13 +100,14 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach)
 }
 
 /* Blocks that share a bitmap word are gathered before any lock is taken. */
-ALWAYS_INLINE void spill(const void *block, size_t class_id, size_t seal_size)
+ALWAYS_INLINE size_t spill(const void *block, size_t class_id, size_t seal_size)
 {
     const uint64_t secret = chunk_secret, reciprocal = size_classes[class_id].reciprocal;
     const size_t word_span = (size_t)WORD_BITS * size_classes[class_id].size;
     struct batch batch;
     batch_start(&batch);
-    while (block) {
+    size_t runs = 0;
+    for (; block; runs++) {
         if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks)))
             list_report_damage(block);
         size_t offset = chunk_offset(block), word = (offset * reciprocal >> 32) / WORD_BITS;
@@ -129,28 +130,30 @@ ALWAYS_INLINE void spill(const void *block, size_t class_id, size_t seal_size)
             batch.length = 0;
         }
     }
+    return runs;
 }
 
-void list_spill(const void *first, size_t class_id)
+size_t list_spill(const void *first, size_t class_id)
 {
-    if (sgipool_has_seal(size_classes[class_id].size))
-        spill(first, class_id, MALLOC_ALIGNMENT);
-    else
-        spill(first, class_id, CLASS_STEP);
+    return sgipool_has_seal(size_classes[class_id].size) ? spill(first, class_id, MALLOC_ALIGNMENT)
+                                                         : spill(first, class_id, CLASS_STEP);
 }
 
-/* A list that only overflows shrinks, because each block on it may pin a page. */
+/* A list that only overflows shrinks, because each block on it may pin a page. Blocks that come
+ * in long runs share their pages, so more of those may stay. */
 void list_overflow(struct free_list list)
 {
-    struct habit *habit = list.habit;
-    habit->spilled = min_size(habit->spilled + habit->capacity, UINT16_MAX);
-    habit->refills = 0;
-    if (habit->spilled > greatest_capacity(list.class_id))
-        habit->capacity = max_size(habit->capacity / 2, least_capacity(list.class_id));
+    struct habit habit = *list.habit;
     void *first = list.hot->head;
     list.hot->head = NULL;
-    list.hot->room = habit->capacity;
-    list_spill(first, list.class_id);
+    bool in_runs = list_spill(first, list.class_id) * LONG_RUN <= habit.capacity;
+    habit.spilled = min_size(habit.spilled + habit.capacity, UINT16_MAX);
+    habit.refills = 0;
+    if (habit.spilled > greatest_capacity(list.class_id))
+        habit.capacity =
+            max_size(habit.capacity / 2, least_capacity(list.class_id) * (in_runs ? 4UL : 1));
+    *list.habit = habit;
+    list.hot->room = habit.capacity;
 }
 
 void list_flush(struct free_list list)

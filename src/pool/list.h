@@ -31,8 +31,8 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach);
 void list_overflow(struct free_list list);
 /* Spills a list and starts it afresh. */
 void list_flush(struct free_list list);
-/* Spills the chain that starts at a block. */
-void list_spill(const void *first, size_t class_id);
+/* Spills the chain that starts at a block, and returns how many runs it made. */
+size_t list_spill(const void *first, size_t class_id);
 
 /* Aborts over a free block whose link or seal has been overwritten. */
 COLD _Noreturn void list_report_damage(const void *block);

@@ -166,7 +166,7 @@ UNIT(capacity_follows_the_lists_use)
             pool_free(blocks[i]);
     assert_true(listed(32) >= 1000);
     for (size_t i = 0, count = take_bytes(32, 4 * MIB); i < count; i++)
-        pool_free(blocks[i]);
+        pool_free(blocks[i * 7919 % count]);
     assert_int_equal(thread_current()->habits[class_for(32)].capacity, LEAST_CAPACITY);
 }
 

@@ -52,7 +52,7 @@ __attribute__((constructor(101))) static void start(void)
     settings_read(environ);
     start_features();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
-    pool_start(settings.max_size, settings.huge_pages);
+    pool_start(settings.max_size);
     pace_start();
     oom_start();
     errno = saved;

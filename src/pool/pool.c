@@ -10,11 +10,11 @@
 static void *deferred;
 static bool has_lent;
 
-void pool_start(size_t largest, bool huge_pages)
+void pool_start(size_t largest)
 {
     /* Text, pointers and common numbers never start with the bits 100, so the mark is rare. */
     chunk_secret = os_random('s') >> 3 | (uint64_t)1 << 63;
-    range_start(huge_pages);
+    range_start();
     thread_start(largest);
 }
 
@@ -106,9 +106,8 @@ static size_t class_of_live(const void *block, const char *fault_if_free)
         output_fault("invalid pointer (misaligned or inside a block)", block);
     if (tag == TAG_THINNED && chunk_holds_free(chunk_of(block), block))
         output_fault(fault_if_free, block);
-    /* The seal holds no secret, so a live block may happen to bear one. */
-    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_is_sealed(block) &&
-        sgipool_may_be_free(block, chunk_secret))
+    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_may_be_free(block, chunk_secret) &&
+        sgipool_is_sealed(block))
         output_fault(fault_if_free, block);
     return class_id;
 }

@@ -5,7 +5,7 @@
 #include "pool/shard.h"
 #include "sgipool.h"
 
-void pool_start(size_t largest, bool huge_pages);
+void pool_start(size_t largest);
 
 /* A block of the class, or NULL if there is none within reach. */
 void *pool_alloc(size_t class_id, enum reach reach);

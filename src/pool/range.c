@@ -23,11 +23,10 @@ static struct {
     } held[TAG_EMPTY];
     size_t taken; /* chunks that shards have */
     size_t tags_mapped, records_mapped;
-    bool huge_pages;
 } state CACHE_ALIGNED;
 
 /* The second eighth of the address space is far from the program, its heap and its libraries. */
-void range_start(bool huge_pages)
+void range_start(void)
 {
 #ifdef RANGE_WINDOW /* ThreadSanitizer leaves programs only a few windows */
     uintptr_t window = RANGE_WINDOW;
@@ -36,7 +35,6 @@ void range_start(bool huge_pages)
     uintptr_t window = (uintptr_t)1 << (61 - __builtin_clzl(stack));
 #endif
     range.base = round_up(window + os_random('r') % window, HUGE_PAGE_SIZE);
-    state.huge_pages = huge_pages;
 }
 
 static enum tag tag_at(size_t index)
@@ -131,8 +129,8 @@ static bool grow(void)
 static bool deserves_huge_page(size_t first)
 {
     size_t resident = PEEK(range_figures.resident);
-    return state.huge_pages && resident >= HUGE_PAGES_FROM &&
-           resident >= state.taken * CHUNK_SIZE / 4 * 3 && first % HUGE_PAGE_CHUNKS == 0 &&
+    return resident >= HUGE_PAGES_FROM && resident >= state.taken * CHUNK_SIZE / 4 * 3 &&
+           first % HUGE_PAGE_CHUNKS == 0 &&
            span_of(first, TAG_CLEAN, HUGE_PAGE_CHUNKS) == HUGE_PAGE_CHUNKS;
 }
 
@@ -148,14 +146,14 @@ static void take_huge_page(size_t first)
     retag(first + 1, HUGE_PAGE_CHUNKS - 1, TAG_SPARE);
 }
 
-bool range_take(size_t *index, bool *resident)
+bool range_take(bool may_be_huge, size_t *index, bool *resident)
 {
     lock_acquire(&state.lock);
     *resident = state.held[TAG_SPARE].count;
     bool found = *resident || state.held[TAG_CLEAN].count || grow();
     if (found) {
         *index = lowest(*resident ? TAG_SPARE : TAG_CLEAN);
-        if (!*resident && deserves_huge_page(*index)) {
+        if (may_be_huge && !*resident && deserves_huge_page(*index)) {
             take_huge_page(*index);
             *resident = true;
         } else {

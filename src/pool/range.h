@@ -22,10 +22,10 @@ struct range_figures {
 /* Updated with relaxed atomics. */
 extern HIDDEN struct range_figures range_figures;
 
-void range_start(bool huge_pages);
+void range_start(void);
 
 /* Takes a chunk, tagged TAG_EMPTY, and says whether it is resident. False if the system refuses. */
-bool range_take(size_t *index, bool *resident);
+bool range_take(bool may_be_huge, size_t *index, bool *resident);
 /* Takes back chunks whose pages have been purged. */
 void range_put(size_t first, size_t count);
 

@@ -135,6 +135,15 @@ static void forget(struct shard *shard, size_t bytes)
     shard->retain.earned = excess(shard->retain.earned, bytes);
 }
 
+/* Only what went back lately can be wanted again soon. */
+static void note_given_back(struct shard *shard, size_t bytes, uint64_t now)
+{
+    if (now - shard->retain.given_back_at > hold_ms())
+        shard->retain.given_back = 0;
+    shard->retain.given_back += bytes;
+    shard->retain.given_back_at = now;
+}
+
 void retain_enforce(struct shard *shard)
 {
     size_t kept = allowance(shard);
@@ -153,7 +162,7 @@ void retain_enforce(struct shard *shard)
             if (expired)
                 forget(shard, bytes);
             else
-                shard->retain.given_back += bytes;
+                note_given_back(shard, bytes, now);
         }
     }
     publish_surplus(shard);

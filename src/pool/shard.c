@@ -72,10 +72,10 @@ static bool take_in_use(struct shard *shard, size_t class_id, struct appetite wa
                         enum reach reach, struct batch *batch)
 {
     struct shard_class *own = &shard->classes[class_id];
-    if (!PEEK(own->open) && !(reach == REACH_GROW && PEEK(own->thinned)))
+    if (!PEEK(own->open) && !(reach >= REACH_GROW && PEEK(own->thinned)))
         return false;
     lock_acquire(&shard->lock);
-    if (!own->open && own->thinned && reach == REACH_GROW) {
+    if (!own->open && own->thinned && reach >= REACH_GROW) {
         struct chunk *chunk = own->thinned;
         ring_remove(&own->thinned, RING_HOME, chunk);
         ring_append(&own->open, RING_HOME, chunk);
@@ -101,11 +101,11 @@ static struct chunk *take_empty(struct shard *shard)
     return chunk;
 }
 
-static struct chunk *take_new(const struct shard_class *own)
+static struct chunk *take_new(const struct shard_class *own, enum reach reach)
 {
     size_t index;
     bool resident;
-    if (!range_take(&index, &resident))
+    if (!range_take(reach == REACH_HUGE, &index, &resident))
         return NULL;
     if (!resident && PEEK(own->chunks) >= PREFAULT_AFTER_CHUNKS) {
         range_note_resident(CHUNK_SIZE);
@@ -145,9 +145,9 @@ void shard_take(struct shard *home, size_t class_id, struct appetite wanted, enu
         return;
     for (struct shard *other = shards; !chunk && other < shards + PEEK(shards_used); other++)
         chunk = take_empty(other);
-    bool is_new = !chunk && reach == REACH_GROW;
+    bool is_new = !chunk && reach >= REACH_GROW;
     if (is_new)
-        chunk = take_new(&home->classes[class_id]);
+        chunk = take_new(&home->classes[class_id], reach);
     if (!chunk)
         return;
 

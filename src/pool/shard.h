@@ -26,7 +26,7 @@ struct shard {
     struct chunk *sparse; /* RING_IDLE: chunks in use that have idle pages */
     struct {              /* see retain.h */
         size_t earned, given_back;
-        uint64_t reused_at;
+        uint64_t given_back_at, reused_at;
     } retain;
     struct shard_class classes[TAG_COUNT];
 } CACHE_ALIGNED;
@@ -37,9 +37,10 @@ extern HIDDEN unsigned shards_used;
 
 /* How far a refill may go for its blocks. */
 enum reach {
-    REACH_RESIDENT, /* memory that the pool already holds */
-    REACH_GROW,     /* also new pages */
     REACH_BORROW,   /* only free blocks of this class, but from any shard */
+    REACH_RESIDENT, /* memory that the pool already holds */
+    REACH_GROW,     /* also new pages, a chunk at most */
+    REACH_HUGE,     /* also a new huge page */
 };
 
 /* Fills an empty batch. It comes short when a chunk runs out. */

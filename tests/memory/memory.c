@@ -109,6 +109,16 @@ SCENARIO(the_pattern_is_forgotten_on_hits_alone)
     CHECK(grown() < 6 * MIB);
 }
 
+SCENARIO(an_old_release_is_no_pattern)
+{
+    base = resident();
+    fill_and_drain(64, 60 * MIB);
+    usleep(1200000);
+    fill_and_drain(64, 6 * MIB);
+    fill_and_drain(64, 60 * MIB);
+    CHECK(grown() < 12 * MIB);
+}
+
 SCENARIO(small_and_large_phases_share_memory)
 {
     rebuild_until_learned();

@@ -74,7 +74,7 @@ def test_by_default_a_failure_is_silent():
 
 @pytest.mark.parametrize("name, reports", [
     ("one_burst_then_recovery_then_another", 2), ("every_call_respects_the_limit", 1),
-    ("memory_outside_malloc_counts", 1), ("threads_share_the_limit", 1),
+    ("memory_outside_malloc_counts", 1),
     ("untouched_blocks_do_not_hide_memory_outside_malloc", 1),
     ("another_threads_fork_is_no_shortage", 0),
 ])
@@ -85,6 +85,11 @@ def test_the_limit(name, reports):
 @pytest.mark.parametrize("size", [64, 136, 1000])
 def test_holes_are_room(size):
     succeed(program(), "holes_are_room", size, LIMIT="64M")
+
+
+def test_threads_share_the_limit():
+    done = succeed(program(), "threads_share_the_limit", LIMIT="200M")
+    assert int(done.stdout) == pytest.approx(200 * MIB, rel=0.1) and HEADLINE in done.stderr
 
 
 def test_threads_that_exit_together_still_write_everything():

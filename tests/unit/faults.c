@@ -90,7 +90,7 @@ static _Noreturn void live_a_life(void)
     libc.malloc_trim = no_trim;
     sampler_start();
     counters_start_metering();
-    pool_start(settings.max_size, true);
+    pool_start(settings.max_size);
     pace_start();
     refill_slots(BLOCKS);
     free_all_but_one_in(10000);

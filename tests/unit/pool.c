@@ -11,7 +11,7 @@ static char *blocks[1 << 20];
 
 static char *take(size_t size)
 {
-    char *block = pool_alloc(class_for(size), REACH_GROW);
+    char *block = pool_alloc(class_for(size), REACH_HUGE);
     assert_non_null(block);
     return block;
 }
@@ -62,7 +62,7 @@ UNIT(only_the_start_of_a_block_passes_for_one)
 
 UNIT(blocks_have_no_header_and_lists_run_through_them)
 {
-    pool_start(128, true);
+    pool_start(128);
     for (size_t size = 8; size <= 128; size += 8) {
         char *first = take(size), *second = take(size);
         assert_ptr_equal(second, first + size);
@@ -77,7 +77,7 @@ UNIT(blocks_have_no_header_and_lists_run_through_them)
 
 UNIT(first_refill_is_20_and_later_ones_grow)
 {
-    pool_start(128, true);
+    pool_start(128);
     for (size_t batch = 20; batch <= 160; batch *= 2) {
         take(32);
         assert_int_equal(listed(32), batch - 1);
@@ -88,7 +88,7 @@ UNIT(first_refill_is_20_and_later_ones_grow)
 
 UNIT(refill_comes_short_when_the_chunk_runs_out)
 {
-    pool_start(128, true);
+    pool_start(128);
     size_t count = take_bytes(128, (20 + 40 + 80 + 160) * 128UL);
     take(128);
     assert_int_equal(listed(128) + 1, CHUNK_SIZE / 128 - count);
@@ -97,7 +97,7 @@ UNIT(refill_comes_short_when_the_chunk_runs_out)
 
 UNIT(an_empty_chunk_serves_any_size)
 {
-    pool_start(128, true);
+    pool_start(128);
     char *small = take(16);
     take(48);
     pool_free(small);
@@ -108,7 +108,7 @@ UNIT(an_empty_chunk_serves_any_size)
 
 UNIT(growth_is_twice_the_need_plus_a_sixteenth)
 {
-    pool_start(128, true);
+    pool_start(128);
     size_t steps = 0;
     for (size_t mapped = 0; mapped < 3 * MIB; take(64))
         if (range_figures.mapped != mapped) {
@@ -122,7 +122,7 @@ UNIT(growth_is_twice_the_need_plus_a_sixteenth)
 
 UNIT(a_refused_list_borrows_from_a_larger_one)
 {
-    pool_start(128, true);
+    pool_start(128);
     char *large = take(96);
     take(40);
     pool_free(large);
@@ -139,7 +139,7 @@ UNIT(a_refused_list_borrows_from_a_larger_one)
 
 UNIT(growth_steps_over_another_mapping)
 {
-    pool_start(128, true);
+    pool_start(128);
     char *obstacle = mmap(range_address(3), CHUNK_SIZE, PROT_READ,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     take_bytes(64, 2 * MIB);
@@ -149,7 +149,7 @@ UNIT(growth_steps_over_another_mapping)
 
 UNIT(an_aged_heap_refills_in_address_order)
 {
-    pool_start(128, true);
+    pool_start(128);
     size_t count = take_bytes(64, CHUNK_SIZE);
     for (size_t i = 0; i < count / 2; i++)
         pool_free(blocks[i * 7919 % (count / 2) * 2]);
@@ -160,7 +160,7 @@ UNIT(an_aged_heap_refills_in_address_order)
 
 UNIT(capacity_follows_the_lists_use)
 {
-    pool_start(128, true);
+    pool_start(128);
     for (int round = 0; round < 6; round++)
         for (size_t i = 0, count = take_bytes(32, 32000); i < count; i++)
             pool_free(blocks[i]);
@@ -172,7 +172,7 @@ UNIT(capacity_follows_the_lists_use)
 
 UNIT(pages_go_back_around_live_blocks_and_come_into_use_again)
 {
-    pool_start(4096, true);
+    pool_start(4096);
     static const size_t sizes[] = {8, 24, 112, 3328};
     for (const size_t *size = sizes; size < sizes + COUNT_OF(sizes); size++) {
         size_t count = take_bytes(*size, 4 * MIB), stride = 100000 / *size;
@@ -198,7 +198,7 @@ UNIT(pages_go_back_around_live_blocks_and_come_into_use_again)
 
 UNIT(a_closed_gate_turns_refills_away_and_defers_spills)
 {
-    pool_start(128, true);
+    pool_start(128);
     size_t count = take_bytes(64, MIB);
     gate_before_fork();
     assert_null(pool_alloc(class_for(16), REACH_GROW));
@@ -227,7 +227,7 @@ UNIT(a_child_tidies_up_before_it_opens_the_gate)
 
 UNIT(a_seal_alone_is_no_double_free)
 {
-    pool_start(128, true);
+    pool_start(128);
     char *block = take(16);
     sgipool_set_next(block, 0, NULL, 16);
     pool_free(block);
@@ -236,7 +236,7 @@ UNIT(a_seal_alone_is_no_double_free)
 
 UNIT(the_validator_notices_damage)
 {
-    pool_start(128, true);
+    pool_start(128);
     char *block = take(64);
     pool_free(block);
     block[3] ^= 1;

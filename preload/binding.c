@@ -1,10 +1,14 @@
 /* Makes look-ups that go straight to libc find us too. A plugin opened with RTLD_DEEPBIND, or a
  * dlsym on libc's handle, would otherwise hand pool blocks to libc's own free. */
+#include "base/output.h"
+#include "base/settings.h"
 #include "interposed.h"
 #include "libc/next.h"
 #include "libc/object.h"
+#include "report/counters.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 
 static void redirect_libc(void)
 {
@@ -38,9 +42,25 @@ void next_on_resolved(void)
         redirect_libc();
 }
 
-/* If allocation bypasses us, threads may be running by the time we are first called. */
-__attribute__((constructor)) static void resolve_unless_interposing(void)
+/* Another allocator may come before us, or a wrapper that passes every call on. */
+static bool sees_malloc(void)
+{
+    void *(*allocate)(size_t) = dlsym(RTLD_DEFAULT, "malloc");
+    void (*release)(void *) = dlsym(RTLD_DEFAULT, "free");
+    size_t before = counters_libc_live();
+    void *block = allocate(2UL * GREATEST_MAX_SIZE);
+    bool seen = !block || counters_libc_live() != before;
+    release(block);
+    return seen;
+}
+
+/* Runs after start-up. If allocation bypasses us, threads may exist by our first call. */
+__attribute__((constructor)) static void check_interposing(void)
 {
     if (dlsym(RTLD_DEFAULT, "calloc") != calloc)
         libc_resolve();
+    if (settings.limit && dlsym(RTLD_DEFAULT, "malloc") != malloc && !sees_malloc())
+        output_message(
+            "SGIPOOL_LIMIT does not cover the malloc of %s, which is another allocator's",
+            program_invocation_short_name);
 }

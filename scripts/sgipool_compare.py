@@ -91,7 +91,8 @@ def run_once(command: Command, allocator: Allocator, **extra: str) -> dict[str, 
         if code:
             how = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
             last = errors.read().decode(errors="replace").strip().splitlines()[-1:]
-            raise Problem(": ".join([f"the command failed ({how})", *last]))
+            silent = ["its stdin is empty, see --input"] if command.stdin == os.devnull else []
+            raise Problem(": ".join([f"the command failed ({how})", *(last or silent)]))
     measured = {"seconds": float(seconds), "peak_mib": int(peak) / 1024}
     return {**measured, **json.loads(done.stdout)} if command.reports_figures else measured
 
@@ -184,7 +185,10 @@ def describe_requests(command: Command, ours: Allocator) -> list[str]:
     pooled = sum(process["pool_requests"] for process in processes)
     total = pooled + sum(process["libc_requests"] for process in processes)
     if not total:
-        return []
+        return [
+            "no process reported a request, so the preload may not have reached the work "
+            "(env -i, sudo and static programs lose it; a process that calls _exit cannot report)"
+        ]
     notes = [f"the pool served {pooled / total:.0%} of {total:,} requests"]
     if total / seconds < FEW_REQUESTS_PER_SECOND:
         notes.append(
@@ -234,11 +238,25 @@ def add_common_options(parser: argparse.ArgumentParser) -> None:
     add("--json", metavar="FILE", help="also write the results here; - prints them instead")
 
 
+def check_options(options: argparse.Namespace) -> None:
+    name = options.command[0]
+    if not shutil.which(name):
+        hint = (
+            "put env before NAME=VALUE" if "=" in name
+            else "it is not executable" if os.path.exists(name)
+            else "give its words unquoted, or use sh -c" if " " in name
+            else "it was not found"
+        )
+        raise Problem(f"cannot run {name!r}: {hint}")
+    if options.input != os.devnull and not os.path.isfile(options.input):
+        raise Problem(f"--input needs a file that every run can read anew, not {options.input}")
+    if options.json not in (None, "-"):
+        if os.path.isdir(options.json) or not os.access(Path(options.json).parent, os.W_OK):
+            raise Problem(f"cannot write the file {options.json}")
+
+
 def run(options: argparse.Namespace) -> int:
-    if not shutil.which(options.command[0]):
-        raise Problem(f"no such command: {options.command[0]}")
-    if options.json and not os.access(Path(options.json).parent, os.W_OK) and options.json != "-":
-        raise Problem(f"cannot write {options.json}")
+    check_options(options)
     command = Command(options.command, stdin=options.input)
     glibc, ours, *peers = allocators = find_allocators(options.given)
     notes = check_takeover(command, glibc)
@@ -270,7 +288,10 @@ def main() -> int:
     parser.add_argument("--input", default=os.devnull, metavar="FILE", help="the command's stdin")
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="is run many times")
     try:
-        return run(parser.parse_args())
+        options, unknown = parser.parse_known_args()
+        if unknown:
+            parser.error(f"unknown option {unknown[0]}; put -- before the command")
+        return run(options)
     except (Problem, OSError) as problem:
         print(f"sgipool-compare: {problem}", file=sys.stderr)
         return 1

@@ -15,6 +15,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Failures closer together than this are one burst, unless the program recovered in between. */
@@ -27,23 +28,45 @@ static sgipool_oom_handler handler;
  * address. */
 static THREAD_LOCAL volatile uint64_t *handler_mark;
 
+/* A word such as "warn" or "kill" is a mistake, not a wish to call libc's function of that name. */
+static bool is_the_programs(void *symbol)
+{
+    static const char *const system[] = {"libc.so", "libm.so", "libpthread.so", "libsgipool.so"};
+    Dl_info info;
+    if (!symbol || !dladdr(symbol, &info))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(system); i++)
+        if (strncmp(basename(info.dli_fname), system[i], strlen(system[i])) == 0)
+            return false;
+    return true;
+}
+
+static void *load_handler(void)
+{
+    if (!settings.handler_library) {
+        void *symbol = dlsym(RTLD_DEFAULT, settings.handler_symbol);
+        dlerror();
+        if (is_the_programs(symbol))
+            return symbol;
+        output_message("SGIPOOL_OOM_HANDLER=%s is not report, abort or exit, and %s has no such "
+                       "symbol (was it linked with -rdynamic?); using report",
+                       settings.handler_symbol, program_invocation_short_name);
+        return NULL;
+    }
+    void *library = dlopen(settings.handler_library, RTLD_NOW);
+    void *symbol = library ? dlsym(library, settings.handler_symbol) : NULL;
+    if (!symbol)
+        settings_reject_handler(dlerror() ?: "the symbol is NULL");
+    return symbol;
+}
+
 void oom_start(void)
 {
     if (!settings.handler_symbol)
         return;
     libc_resolve();
-    void *library = RTLD_DEFAULT;
-    if (settings.handler_library && !(library = dlopen(settings.handler_library, RTLD_NOW)))
-        settings_reject_handler(dlerror());
-    sgipool_oom_handler found = (sgipool_oom_handler)dlsym(library, settings.handler_symbol);
-    const char *problem = found ? NULL : dlerror();
-    if (!found && settings.handler_library)
-        settings_reject_handler(problem ? problem : "the symbol is NULL");
-    if (!found)
-        output_message("SGIPOOL_OOM_HANDLER=%s: %s has no such symbol (was it linked with "
-                       "-rdynamic?); using report",
-                       settings.handler_symbol, program_invocation_short_name);
-    else if (!handler) /* a constructor of the program may have set one */
+    sgipool_oom_handler found = (sgipool_oom_handler)load_handler();
+    if (!handler) /* a constructor of the program may have set one */
         handler = found;
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,7 +17,7 @@ void file_close(int fd)
     syscall(SYS_close, fd);
 }
 
-bool file_write(int fd, const void *data, size_t size)
+static bool write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
         long written = TEMP_FAILURE_RETRY(syscall(SYS_write, fd, (char *)data + done, size - done));
@@ -25,6 +26,20 @@ bool file_write(int fd, const void *data, size_t size)
         done += (size_t)written;
     }
     return true;
+}
+
+/* A reader that has gone must not kill the program, so our SIGPIPE is held back and dropped. */
+bool file_write(int fd, const void *data, size_t size)
+{
+    sigset_t broken_pipe, before;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    bool whole = write_all(fd, data, size);
+    if (!whole && errno == EPIPE)
+        syscall(SYS_rt_sigtimedwait, &broken_pipe, NULL, &(struct timespec){0}, _NSIG / 8);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return whole;
 }
 
 bool file_read_at(int fd, void *data, size_t size, uint64_t offset)

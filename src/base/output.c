@@ -10,8 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Above the descriptors that programs pick by number, below the usual limit. */
-enum { LOWEST_COPY = 700 };
+/* The copy of stderr lies this far below the limit, on a number that no script is likely to pick:
+ * bash takes a close-on-exec descriptor for its own, and undoes a redirection of it. */
+enum { COPY_BELOW_LIMIT = 7, USUAL_LIMIT = 1024 };
 
 void (*output_fault_hook)(void);
 
@@ -28,8 +29,9 @@ void output_use_log(const char *path)
 void output_pin_stderr(void)
 {
     pinned = true;
+    int lowest = (int)min_size((size_t)getdtablesize(), USUAL_LIMIT) - COPY_BELOW_LIMIT;
     if (fstat(STDERR_FILENO, &first_stderr) == 0 && !log_path)
-        stderr_copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, LOWEST_COPY);
+        stderr_copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, lowest);
 }
 
 static bool is_first_stderr(int fd)
@@ -47,10 +49,10 @@ void output_after_fork_in_child(void)
     stderr_copy = -1;
 }
 
-static int open_log(char *path, size_t size)
+bool output_expand_path(const char *pattern, char *path, size_t size)
 {
     size_t used = 0;
-    for (const char *at = log_path; *at && used < size; at++) {
+    for (const char *at = pattern; *at && used < size; at++) {
         if (strncmp(at, "%p", 2) == 0) {
             used += (size_t)snprintf(path + used, size - used, "%d", getpid());
             at++;
@@ -58,16 +60,16 @@ static int open_log(char *path, size_t size)
             path[used++] = *at;
         }
     }
-    if (used >= size)
-        return -1;
-    path[used] = '\0';
-    return file_open(path, O_WRONLY | O_CREAT | O_APPEND);
+    path[min_size(used, size - 1)] = '\0';
+    return used < size;
 }
 
 /* Always a descriptor of our own, or 2, or -1 if every candidate now belongs to the program. */
 static int open_destination(char *scratch, size_t size)
 {
-    int log = log_path ? open_log(scratch, size) : -1;
+    int log = log_path && output_expand_path(log_path, scratch, size)
+                  ? file_open(scratch, O_WRONLY | O_CREAT | O_APPEND)
+                  : -1;
     if (log == STDERR_FILENO) {
         log = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         file_close(STDERR_FILENO);

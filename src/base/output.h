@@ -3,7 +3,10 @@
 
 #include "base/text.h"
 
-/* Sends output to this file; "%p" in the path is the pid at the time of writing. */
+/* Replaces each "%p" by the pid. False if the result does not fit. */
+bool output_expand_path(const char *pattern, char *path, size_t size);
+
+/* Sends output to this file, whose path is expanded at the time of writing. */
 void output_use_log(const char *path);
 /* Ties output to today's stderr, even if the program later closes or reuses descriptor 2. */
 void output_pin_stderr(void);

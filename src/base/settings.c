@@ -37,24 +37,34 @@ static char *keep(const char *directory, const char *text, size_t length)
     return NULL;
 }
 
-/* The program may change directory before anything is written. */
-static const char *keep_path(const char *value)
+/* The program may change directory before anything is written. A child that starts elsewhere may
+ * lack a relative path's folder, which is no reason to stop it: that leaves *path NULL. */
+static bool keep_path(const char *name, const char *value, const char **path)
 {
     char directory[PATH_MAX] = "";
-    if (value[0] != '/' && !getcwd(directory, sizeof directory))
-        return NULL;
-    char *path = keep(directory, value, strlen(value));
-    if (!path)
-        return NULL;
-    snprintf(directory, sizeof directory, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
-    return access(directory, F_OK) == 0 ? path : NULL;
+    bool relative = value[0] != '/';
+    const char *whole = NULL;
+    if (!relative || getcwd(directory, sizeof directory))
+        whole = keep(directory, value, strlen(value));
+    if (whole)
+        snprintf(directory, sizeof directory, "%.*s", (int)(strrchr(whole, '/') + 1 - whole),
+                 whole);
+    *path = whole && access(directory, F_OK) == 0 ? whole : NULL;
+    if (!*path && relative)
+        output_message("ignoring " PREFIX "%s=%.200s: there is no folder %.500s", name, value,
+                       directory);
+    return *path || relative;
 }
 
 static bool read_log(char *value)
 {
+    if (parse_is_off(value) || strcasecmp(value, "stderr") == 0 || strcmp(value, "-") == 0)
+        return true;
     struct stat status;
-    const char *path = keep_path(value);
-    if (!path || (stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
+    const char *path = "/dev/stdout";
+    if (parse_is_on(value) || (strcasecmp(value, "stdout") != 0 && !keep_path("LOG", value, &path)))
+        return false;
+    if (path && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return false;
     output_use_log(path);
     return true;
@@ -62,7 +72,8 @@ static bool read_log(char *value)
 
 static bool read_profile(char *value)
 {
-    return (settings.profile = keep_path(value));
+    return parse_is_off(value) ||
+           keep_path("PROFILE", parse_is_on(value) ? "sgipool" : value, &settings.profile);
 }
 
 static bool is_symbol(const char *text)
@@ -120,7 +131,8 @@ static bool read_sample(char *value)
 
 static bool read_signal(char *value)
 {
-    return parse_is_off(value) || parse_signal(value, &settings.signal);
+    /* "1" could mean on, or SIGHUP. */
+    return parse_is_off(value) || (!parse_is_on(value) && parse_signal(value, &settings.signal));
 }
 
 static bool read_stats(char *value)
@@ -159,7 +171,7 @@ static const struct setting {
     {"STATS", read_stats, "text (or 1), json or off"},
     {"MAX_SIZE", read_max_size, "a size from 0 to 4096"},
     {"HUGE_PAGES", read_huge_pages, "auto or off"},
-    {"LOG", read_log, "the path of a file in a directory that exists"},
+    {"LOG", read_log, "the path of a file in a directory that exists, or stderr"},
 };
 
 static _Noreturn void reject(const struct setting *setting, const char *value, const char *cause)

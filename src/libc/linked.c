@@ -1,6 +1,8 @@
 /* For libsgipool.a: large blocks come from whichever malloc the program has. */
 #include "libc/old_info.h"
 
+#include <dlfcn.h>
+#include <link.h>
 #include <stdlib.h>
 
 static struct libc_info read_info(void)
@@ -19,3 +21,12 @@ struct libc_functions libc = {
     malloc_trim, malloc_stats, read_info};
 
 void libc_resolve(void) {}
+
+/* A plugin that holds the pool must stay loaded: every thread's exit calls into it. */
+__attribute__((constructor)) static void stay_loaded(void)
+{
+    Dl_info info;
+    struct link_map *self = NULL;
+    if (dladdr1(&libc, &info, (void **)&self, RTLD_DL_LINKMAP) && self->l_name[0])
+        dlopen(self->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}

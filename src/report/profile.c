@@ -1,13 +1,14 @@
 #include "report/profile.h"
 
 #include "base/file.h"
+#include "base/output.h"
 #include "base/settings.h"
-#include "base/text.h"
 #include "report/sampler.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 static void sum_row(const struct sample_row *row, void *context)
@@ -38,8 +39,11 @@ static void add_row(const struct sample_row *row, void *text)
 /* exec keeps the pid and containers repeat it, so a name is never reused. */
 static int create(char *path, size_t size)
 {
+    output_expand_path(settings.profile, path, size);
+    size_t length = strlen(path);
+    const char *stem = path[length - 1] == '/' ? "sgipool" : "";
     for (unsigned number = 1;; number++) {
-        snprintf(path, size, "%s.%d.%u.heap", settings.profile, getpid(), number);
+        snprintf(path + length, size - length, "%s.%d.%u.heap", stem, getpid(), number);
         int fd = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
         if (fd >= 0 || errno != EEXIST)
             return fd;

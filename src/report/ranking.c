@@ -105,6 +105,8 @@ void ranking_write(struct ranking *ranking, struct frames *frames, struct text *
             }
     put_largest_first(sites, RANKING_CANDIDATES, LINES);
     text_line(text, "Live memory by call stack (estimated from %zu samples):", ranking->samples);
+    if (!ranking->samples)
+        text_line(text, "  (none yet: a smaller SGIPOOL_SAMPLE shows smaller heaps)");
     size_t rest = ranking->bytes;
     for (size_t i = 0; i < LINES && sites[i].bytes; i++) {
         write_share(text, sites[i].bytes, ranking->bytes);

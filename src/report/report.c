@@ -102,10 +102,28 @@ static void add_ranking(struct text *text)
         text_line(text, "Set SGIPOOL_SAMPLE=512K to see live memory by call stack.");
 }
 
+/* strerror may allocate, to translate. */
+static const char *why_not_written(void)
+{
+    switch (errno) {
+    case ENOENT:
+        return "no such folder";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return "no permission to write there";
+    case ENOSPC:
+    case EDQUOT:
+        return "no space left";
+    default:
+        return "the system refused";
+    }
+}
+
 static void write_profile(bool announce)
 {
     if (!profile_write(space->path, sizeof space->path, space->buffer, sizeof space->buffer))
-        output_message("cannot write the profile %s (errno %d)", space->path, errno);
+        output_message("cannot write the profile %s: %s", space->path, why_not_written());
     else if (announce)
         output_message("wrote the profile %s", space->path);
 }

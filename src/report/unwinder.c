@@ -1,7 +1,6 @@
 #include "report/unwinder.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
 
 static void trace_job(void *data)
@@ -9,7 +8,7 @@ static void trace_job(void *data)
     struct call_stack *stack = data;
     void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
     if (!library) {
-        stack->problem = "libunwind.so.8 is missing";
+        stack->problem = "libunwind.so.8 is missing or did not load";
         return;
     }
     int (*init_local)(void *, ucontext_t *) = dlsym(library, UNWINDER_PREFIX "init_local");
@@ -61,6 +60,33 @@ static bool is_mangled(const struct frame *frame)
     return strncmp(frame->name, "_Z", 2) == 0;
 }
 
+static bool ends_in_operator(const char *start, const char *end)
+{
+    while (end > start && strchr("<>-=", end[-1]))
+        end--;
+    const size_t length = strlen("operator");
+    return (size_t)(end - start) >= length && strncmp(end - length, "operator", length) == 0;
+}
+
+/* Template arguments would push the function's own name out of a long one. */
+static void copy_readably(struct frame *frame, const char *name)
+{
+    const size_t long_name = 120;
+    bool elides = strlen(name) > long_name;
+    char *out = frame->name, *end = out + sizeof frame->name - sizeof "<...";
+    size_t depth = 0;
+    for (const char *at = name; *at && out < end; at++) {
+        bool is_bracket = elides && (*at == '<' || *at == '>') && !ends_in_operator(name, at);
+        if (is_bracket && *at == '>' && depth)
+            depth--;
+        if (!depth)
+            *out++ = *at;
+        if (is_bracket && *at == '<' && !depth++)
+            out = stpcpy(out, "...");
+    }
+    *out = '\0';
+}
+
 static void demangle_job(void *data)
 {
     struct frames *frames = data;
@@ -73,7 +99,7 @@ static void demangle_job(void *data)
         int status;
         const char *name = is_mangled(frame) ? demangle(frame->name, NULL, NULL, &status) : NULL;
         if (name)
-            snprintf(frame->name, sizeof frame->name, "%s", name);
+            copy_readably(frame, name);
     }
 }
 

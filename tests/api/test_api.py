@@ -25,6 +25,11 @@ def test_sized_calls(way):
     assert is_ours == (way not in ("static", "checked"))
 
 
+def test_a_plugin_with_the_archive_can_be_closed():
+    plugin = build("api/sized.c", "-shared", "-fPIC", *STATIC)
+    succeed(build("lifecycle/host.c"), "a_thread_outlives_the_plugin", plugin, preload=None)
+
+
 def test_hits_stay_inline():
     program = build("api/sized.c", "-DCOUNT_MISSES", "-Wl,--wrap=sgipool_free_miss", *STATIC)
     succeed(program, "hits_stay_inline", preload=None)

@@ -37,6 +37,20 @@ SCENARIO(opened_but_not_preloaded)
     CHECK(!is_pooled(strdup("still libc's")));
 }
 
+static void *use_and_unload(void *nothing)
+{
+    void *library = dlopen(arguments[0], RTLD_NOW);
+    void *(*allocate)(size_t) = dlsym(library, "sgipool_alloc_miss");
+    CHECK(allocate && allocate(24));
+    dlclose(library);
+    return nothing;
+}
+
+SCENARIO(a_thread_outlives_the_plugin)
+{
+    join(start_thread(use_and_unload, NULL));
+}
+
 SCENARIO(only_allocates)
 {
     fill_and_drain(64, MIB);

@@ -59,13 +59,14 @@ def test_a_handler_may_throw():
 
 @pytest.mark.parametrize("handler, status", [
     (" Report ", 0), ("abort", -signal.SIGABRT), ("exit", 1), ("EXIT:42", 42), ("no_such_name", 0),
+    ("warn", 0),
 ])
 def test_built_in_handlers(handler, status):
     done = run(program(), "exhaust", 64, OOM_HANDLER=handler, limits=DATA_LIMIT)
     assert done.returncode == status
     assert "malloc(64) was refused by the system" in done.stderr
     assert re.search("Failing call: (fill < )?exhaust < main\n$", done.stderr)
-    assert ("no such symbol" in done.stderr) == (handler == "no_such_name")
+    assert ("no such symbol" in done.stderr) == (handler in ("no_such_name", "warn"))
 
 
 def test_by_default_a_failure_is_silent():
@@ -108,4 +109,4 @@ def test_a_runaway_ends_with_its_own_error_and_our_report(name):
     assert done.stderr.count(HEADLINE) == 1
     report, ending = re.split("Failing call: .*\n", done.stderr)
     assert "would exceed SGIPOOL_LIMIT=200M" in report and error in ending
-    assert name != "c++" or "store::hoard(std::map<" in report
+    assert name != "c++" or "store::hoard(std::map<...>&) < main" in report

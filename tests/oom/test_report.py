@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -54,16 +55,26 @@ def test_a_name_is_never_guessed():
     assert re.search(r"Failing call: reported\+0x\w+ < reported\+0x\w+ < main\n", done.stderr)
 
 
-@pytest.mark.parametrize("first, last, is_printed", [(2, 2, True), (3, 1000, True),
-                                                     (2, 1000, False)])
+@pytest.mark.parametrize("first, last, is_printed", [(2, 2, True), (3, 1023, True),
+                                                     (2, 1023, False)])
 def test_output_never_lands_in_a_data_file(first, last, is_printed, tmp_path):
     done = succeed(build(SOURCE), "descriptors_are_reused", first, last, cwd=tmp_path, **REPORTING)
     assert (tmp_path / "data").read_text() == ""
     assert ("Failing call" in done.stderr and "statistics" in done.stderr) == is_printed
 
 
-def test_statistics_outlive_a_closed_stderr():
-    assert re.search(r"requests +\d+: pool \d+ \(\d+\.\d%\)", succeed("ls", STATS=1).stderr)
+@pytest.mark.parametrize("descriptors", [64, 1024])
+def test_statistics_outlive_a_closed_stderr(descriptors):
+    done = succeed("ls", STATS=1, limits={resource.RLIMIT_NOFILE: descriptors})
+    assert re.search(r"requests +\d+: pool \d+ \(\d+\.\d%\)", done.stderr)
+
+
+def test_a_reader_that_has_gone_kills_nothing():
+    reader, writer = os.pipe()
+    os.close(reader)
+    variables = {"LD_PRELOAD": str(LIBRARY), "SGIPOOL_STATS": "1"}
+    assert subprocess.run("/bin/true", stderr=writer, env=variables).returncode == 0
+    os.close(writer)
 
 
 def test_a_daemon_does_not_keep_stderr_open():

@@ -4,7 +4,7 @@ import shutil
 import stat
 
 import pytest
-from harness import LINKED, MIB, SCRATCH, build, run, succeed
+from harness import LIBRARY, LINKED, MIB, SCRATCH, SHARED, build, run, succeed
 
 
 def stats(**settings):
@@ -34,6 +34,7 @@ def test_switches(value):
 @pytest.mark.parametrize("name, value", [
     ("LIMIT", "200"), ("LIMIT", "0"), ("LIMIT", "lots"), ("LIMIT", "120%"), ("LIMIT", "-5M"),
     ("LIMIT", "1,5G"), ("MAX_SIZE", "4097"), ("SAMPLE", "3"), ("SIGNAL", "KILL"), ("STATS", "xml"),
+    ("SIGNAL", "1"), ("LOG", "on"),
     ("HUGE_PAGES", "always"), ("LOG", "/no/such/folder/log"), ("LOG", "/"),
     ("PROFILE", "/no/such/folder/p"), ("OOM_HANDLER", "exit:256"), ("OOM_HANDLER", "two words"),
     ("OOM_HANDLER", "./missing.so:f"), ("OOM_HANDLER", "libm.so.6:missing"),
@@ -44,6 +45,26 @@ def test_a_bad_value_stops_the_process_with_one_line(name, value):
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (1, "")
     assert line.startswith(f"sgipool: SGIPOOL_{name}={value}: ") and "expected " in line
+
+
+def test_words_are_not_taken_for_paths(tmp_path):
+    done = succeed("ls", cwd=tmp_path, STATS=1, LOG="stderr", PROFILE="off")
+    assert "statistics" in done.stderr and list(tmp_path.iterdir()) == []
+    succeed("ls", PROFILE=f"{tmp_path}/")
+    assert len(list(tmp_path.glob("sgipool.*.1.heap"))) == 1
+
+
+def test_a_child_elsewhere_outlives_a_relative_log(tmp_path):
+    (tmp_path / "logs").mkdir()
+    done = succeed("env", "-C", "/", "echo", "ran", cwd=tmp_path, LOG="logs/x")
+    assert done.stdout == "ran\n" and "there is no folder" in done.stderr
+
+
+def test_a_limit_that_cannot_work_is_said():
+    wrapper = build("lifecycle/wrapper.c", *SHARED)
+    done = succeed("true", preload=f"libjemalloc.so {LIBRARY}", LIMIT="1G")
+    assert "does not cover" in done.stderr
+    assert succeed("true", preload=f"{wrapper} {LIBRARY}", LIMIT="1G").stderr == ""
 
 
 def test_a_value_cannot_forge_a_line():

@@ -31,6 +31,11 @@ def test_a_meaningless_comparison_is_refused(flags, words, message):
     assert done.returncode == 1 and message in done.stderr
 
 
+def test_a_command_that_drops_the_preload_is_noticed():
+    done = succeed(*COMPARE, "--", "env", "-i", "/bin/ls", preload=None)
+    assert "may not have reached the work" in done.stdout
+
+
 def test_a_peer_that_does_not_take_over_is_named():
     idle = build("lifecycle/plugin.c", *SHARED)
     done = succeed(*COMPARE, f"--with=idle={idle}", "--", "/usr/bin/python3", "-c", "0",

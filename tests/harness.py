@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import shlex
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -42,6 +43,7 @@ def scenarios(source):
 def run(*words, preload=LIBRARY, limits=None, env=None, timeout=60, stdin="", cwd=None, **settings):
     """Keyword arguments in capitals are settings: LIMIT="200M" sets SGIPOOL_LIMIT."""
     def set_limits():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for background jobs
         for kind, most in {resource.RLIMIT_CORE: 0, **(limits or {})}.items():
             resource.setrlimit(kind, (most, most))
 

@@ -20,7 +20,7 @@ test:
 	$(PYTEST) -m 'not slow and not soak' $(TESTS)
 
 test-programs:
-	@scripts/install-packages build test programs
+	@scripts/install-packages build test && scripts/install-packages programs
 	@$(MAKE) -s all
 	$(PYTEST) tests/programs $(TESTS)
 

@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/memory_info.h"
 #include "base/settings.h"
+#include "libc/libc.h"
 #include "pool/range.h"
 #include "report/counters.h"
 #include "report/helper.h"
@@ -31,7 +32,7 @@ static struct {
 static size_t ceiling;         /* 0 while the headroom is closed */
 static size_t libc_at_refusal; /* 0 unless the limit has been reached lately */
 static size_t recoveries;
-static bool has_failed;
+static bool has_failed, trim_pending;
 
 static THREAD_LOCAL size_t credit; /* admitted ahead, so that most requests look at nothing */
 static THREAD_LOCAL bool headroom_lent;
@@ -74,8 +75,19 @@ void limit_measure(void)
     gate_leave();
 }
 
+/* What a program frees after a failure may stay in libc's heap, and keep the headroom used up. */
+static void trim_after_recovery(void)
+{
+    if (PEEK(trim_pending) && counters_libc_live() < PEEK(libc_at_refusal) / 2) {
+        POKE(trim_pending, false);
+        libc.malloc_trim(0);
+        limit_measure();
+    }
+}
+
 static void measure_if_due(void)
 {
+    trim_after_recovery();
     size_t heap = heap_size(), then = PEEK(measured.heap);
     if (excess(heap, then) + excess(then, heap) > settings.limit / MEASURE_DIVISOR ||
         os_now_ms() - PEEK(measured.time) >= MEASURE_EVERY_MS)
@@ -153,6 +165,7 @@ void limit_open_headroom(void)
         return;
     size_t used = use();
     POKE(ceiling, max_size(used, settings.limit) + headroom());
+    POKE(trim_pending, true);
     if (used >= settings.limit / 2)
         POKE(has_failed, true);
 }

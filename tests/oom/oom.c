@@ -94,6 +94,16 @@ SCENARIO(one_burst_then_recovery_then_another)
     CHECK(malloc(100 * KIB));
 }
 
+/* The block on top keeps libc from trimming its heap by itself. */
+SCENARIO(each_recovery_brings_new_headroom)
+{
+    for (int round = 0; round < 3; round++) {
+        fill(&chain, 3000, FOR_EVER);
+        CHECK(malloc(3000));
+        drain(&chain);
+    }
+}
+
 SCENARIO(every_call_respects_the_limit)
 {
     void *block = NULL, *small = strdup("kept"), *large = strcpy(malloc(1000), "kept");

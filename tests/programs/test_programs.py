@@ -53,13 +53,16 @@ def test_same_output(name, tmp_path):
     assert sum(json.loads(line)["pool_requests"] for line in log.open()) > 100
 
 
-def failing_modules(words, folder, **options):
-    done = run("/usr/bin/python3", "-m", "test", f"-j{os.cpu_count()}", "--timeout=900", *words,
-               env={"PYTHONMALLOC": "malloc"}, timeout=7200, cwd=folder, **options)
+def failures(words, folder, **options):
+    """The modules that fail, and the cases in them."""
+    done = run("/usr/bin/python3", "-m", "test", f"-j{os.cpu_count()}", "-W", "--timeout=900",
+               *words, env={"PYTHONMALLOC": "malloc"}, timeout=7200, cwd=folder, **options)
     assert "Tests result" in done.stdout, done.stdout[-2000:] + done.stderr
-    print(done.stdout[done.stdout.rindex("== Tests result"):])
-    listed = re.search(r"tests? failed:\n(.*?)\n\n", done.stdout, re.DOTALL)
-    return set(listed[1].split() if listed else [])
+    summary = done.stdout[done.stdout.rindex("== Tests result"):]
+    print(summary)
+    listed = re.search(r"tests? failed:\n(.*?)\n\n", summary, re.DOTALL)
+    cases = re.findall(r"^(?:FAIL|ERROR): (\w+ \([\w.]+\))", done.stdout + done.stderr, re.M)
+    return set(listed[1].split() if listed else []), set(cases)
 
 
 @pytest.mark.parametrize("words", [
@@ -69,8 +72,10 @@ def failing_modules(words, folder, **options):
 def test_cpython_has_no_failure_of_ours(words, tmp_path):
     if run("/usr/bin/python3", "-c", "import test.test_dict").returncode:
         pytest.skip("CPython's tests are not installed; make test-programs installs them")
-    failing = failing_modules(words, tmp_path)
-    assert not failing or failing == failing_modules(sorted(failing), tmp_path, preload=None)
+    modules, cases = failures(words, tmp_path)
+    if modules:
+        glibc_modules, glibc_cases = failures(sorted(modules), tmp_path, preload=None)
+        assert modules <= glibc_modules and cases <= glibc_cases
 
 
 def test_stress_ng(tmp_path):

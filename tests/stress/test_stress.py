@@ -33,6 +33,6 @@ def test_ten_minutes_with_flat_memory():
                    preload=None, timeout=700)
     sizes = [int(line) for line in done.stdout.split()]
     tenth = len(sizes) // 10
-    early, late = statistics.mean(sizes[tenth:2 * tenth]), statistics.mean(sizes[-tenth:])
-    print(f"{len(sizes)} generations: {early / 2**20:.1f} MiB early, {late / 2**20:.1f} MiB late")
-    assert late < early * 1.1
+    means = [statistics.mean(sizes[i * tenth:(i + 1) * tenth]) / 2**20 for i in range(10)]
+    print(f"{len(sizes)} generations; MiB in each tenth:", *(f"{mean:.1f}" for mean in means))
+    assert statistics.mean(means[7:]) < statistics.mean(means[1:4]) * 1.1

@@ -33,6 +33,7 @@ static void fork_and_work(void)
     pid_t child = fork();
     if (child == 0) {
         alarm(20);
+        malloc_trim(0); /* takes every lock */
         work();
         CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
         exit(0);

@@ -26,6 +26,7 @@ static void work(void)
 {
     fill_and_drain(32, 300 * KIB);
     fill_and_drain(96, 900 * KIB);
+    malloc_trim(0); /* takes every lock, and keeps the lists too short to hold it all */
 }
 
 static void fork_and_work(void)
@@ -33,7 +34,6 @@ static void fork_and_work(void)
     pid_t child = fork();
     if (child == 0) {
         alarm(20);
-        malloc_trim(0); /* takes every lock */
         work();
         CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
         exit(0);

@@ -120,7 +120,6 @@ static void *reclaim_and_attempt(struct request *request)
         pool_trim(!request->over_limit);
         libc.malloc_trim(0);
         limit_measure();
-        request_forget_refusal();
         block = request_attempt(request);
     } while (!block && gate_pause_after_fork() && os_now_ms() - start < FORK_PATIENCE_MS);
     return block;

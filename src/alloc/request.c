@@ -9,32 +9,16 @@
 
 #include <string.h>
 
-/* After a refusal, this many requests borrow or go to libc before the system is asked again. */
-enum { REFUSAL_PAUSE = 256 };
-
 /* Several threads may each be about to take a huge page. */
 #define HUGE_PAGE_MARGIN (8 * HUGE_PAGE_SIZE)
 
-static THREAD_LOCAL unsigned growth_paused;
-
-void request_forget_refusal(void)
-{
-    growth_paused = 0;
-}
-
 static void *grow_pool(size_t class_id)
 {
-    if (growth_paused) {
-        growth_paused--;
-        return NULL;
-    }
     bool huge = settings.huge_pages && limit_admits(HUGE_PAGE_MARGIN);
     if (!huge && !limit_admits(CHUNK_SIZE))
         return NULL;
     balance_before_pool_grows();
-    void *block = pool_alloc(class_id, huge ? REACH_HUGE : REACH_GROW);
-    growth_paused = block ? 0 : REFUSAL_PAUSE;
-    return block;
+    return pool_alloc(class_id, huge ? REACH_HUGE : REACH_GROW);
 }
 
 static void *from_pool(const struct request *request)

@@ -26,5 +26,3 @@ struct request {
 
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */
 void *request_attempt(struct request *request);
-/* Lets the next attempt ask the system again straight after a refusal. */
-void request_forget_refusal(void);

@@ -9,6 +9,7 @@ enum {
     GROWTH_NEED = 1,     /* chunks; growth asks for twice this ... */
     GROWTH_DIVISOR = 16, /* ... plus this share of the heap, as in SGI's allocator */
     MAX_HOLES = 4096,    /* each costs a mapping, of 65,530 that a process may have */
+    REFUSAL_PAUSE = 256, /* attempts that fail at once before the system is asked again */
     MAX_COLLISIONS = 64, /* in one attempt to grow */
 };
 
@@ -22,6 +23,7 @@ static struct {
         size_t count, lowest; /* no chunk below lowest has the tag */
     } held[TAG_EMPTY];
     size_t taken; /* chunks that shards have */
+    unsigned paused;
     size_t tags_mapped, records_mapped;
 } state CACHE_ALIGNED;
 
@@ -99,6 +101,10 @@ static bool extend(size_t count)
 
 static bool grow(void)
 {
+    if (state.paused) {
+        state.paused--;
+        return false;
+    }
     size_t step = 2 * GROWTH_NEED + state.taken / GROWTH_DIVISOR;
     if (state.taken * CHUNK_SIZE >= HUGE_PAGES_FROM / 2)
         step = round_up(range.chunks + step, HUGE_PAGE_CHUNKS) - range.chunks;
@@ -122,6 +128,7 @@ static bool grow(void)
             break;
         }
     }
+    state.paused = REFUSAL_PAUSE;
     return false;
 }
 
@@ -195,9 +202,10 @@ void range_put(size_t first, size_t count)
     lock_release(&state.lock);
 }
 
-void range_purge_spares(void)
+void range_trim(void)
 {
     lock_acquire(&state.lock);
+    state.paused = 0;
     purge_spares();
     lock_release(&state.lock);
 }

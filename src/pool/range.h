@@ -33,7 +33,8 @@ void range_put(size_t first, size_t count);
 void range_note_resident(size_t bytes);
 void range_purge(void *start, size_t size, size_t resident);
 
-void range_purge_spares(void);
+/* Purges the spare chunks, and lets growth ask the system again straight after a refusal. */
+void range_trim(void);
 /* Unmaps clean chunks, so that their share of RLIMIT_AS and RLIMIT_DATA can serve libc. */
 void range_unmap_clean(void);
 

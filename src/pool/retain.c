@@ -222,5 +222,5 @@ void retain_nothing(void)
         lock_release(&shard->lock);
         drain(shard, idle, false);
     }
-    range_purge_spares();
+    range_trim();
 }

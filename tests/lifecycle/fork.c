@@ -35,7 +35,7 @@ static void fork_and_work(void)
     if (child == 0) {
         alarm(20);
         work();
-        CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
+        CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16))); /* one may be sampled */
         exit(0);
     }
     check_child(child);

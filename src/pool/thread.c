@@ -6,6 +6,9 @@
 
 #define SLAB_SIZE (64 * KIB)
 enum { BUCKET_BITS = 8 };
+/* Prefetchers roam within 4 KiB, and would pull a neighbour's lists away from its core. Only the
+ * first caches get that much room, so that a thousand threads stay small. */
+enum { PREFETCH_SPAN = 4096, SPACED_CACHES = 64 };
 
 const struct sgipool_cache thread_no_cache;
 
@@ -20,7 +23,7 @@ static struct {
     pthread_key_t exit_key;
     struct thread *unused, *newest;
     char *slab;
-    size_t slab_left;
+    size_t slab_left, made;
     struct thread *buckets[1 << BUCKET_BITS];
 } registry;
 
@@ -42,13 +45,14 @@ static struct thread *make(void)
 {
     size_t size = round_up(offsetof(struct thread, cache.lists) +
                                thread_class_end * sizeof(struct sgipool_list),
-                           _Alignof(struct thread));
+                           registry.made < SPACED_CACHES ? PREFETCH_SPAN : _Alignof(struct thread));
     if (registry.slab_left < sizeof(struct thread)) {
         if (!(registry.slab = os_map(SLAB_SIZE)))
             return NULL;
         registry.slab_left = SLAB_SIZE;
     }
     struct thread *thread = (struct thread *)registry.slab;
+    registry.made++;
     registry.slab += size;
     registry.slab_left -= size;
     thread->cache.secret = chunk_secret;

@@ -27,15 +27,12 @@ extern "C" {
 enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
-    /* Not a whole number of pages: the processor would take a load of the first tags for a read
-     * of the first blocks, which have just been written. */
-    SGIPOOL_TAGS_BELOW_BASE = SGIPOOL_MAX_CHUNKS + 1024,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
     SGIPOOL_TAG_COUNT = 62,
     SGIPOOL_MARK_SHIFT = 48
 };
 
-/* The pool's addresses. A table below base holds one tag for each chunk. */
+/* The pool's addresses. A table SGIPOOL_MAX_CHUNKS bytes below base holds each chunk's tag. */
 struct sgipool_range {
     uintptr_t base;
     size_t chunks; /* only grows */
@@ -75,7 +72,7 @@ SGIPOOL_INLINE int sgipool_find_tag(const struct sgipool_range *range, const voi
     size_t chunk = (SGIPOOL_CAST(uintptr_t, block) - base) >> SGIPOOL_CHUNK_SHIFT;
     if (!SGIPOOL_LIKELY(chunk < __atomic_load_n(&range->chunks, __ATOMIC_RELAXED)))
         return 0;
-    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + chunk - SGIPOOL_TAGS_BELOW_BASE),
+    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + chunk - SGIPOOL_MAX_CHUNKS),
                            __ATOMIC_RELAXED);
     return 1;
 }
@@ -98,7 +95,7 @@ SGIPOOL_INLINE int sgipool_has_seal(size_t size)
 SGIPOOL_INLINE int sgipool_is_sealed(const void *block)
 {
     const sgipool_word *words = SGIPOOL_CAST(const sgipool_word *, block);
-    return words[0] == words[1] - SGIPOOL_CAST(uintptr_t, block);
+    return words[0] + SGIPOOL_CAST(uintptr_t, block) == words[1];
 }
 
 /* Compares the top of the link with the top of the secret: true of every free block, and of one

@@ -75,9 +75,7 @@ static size_t span_of(size_t first, enum tag tag, size_t most)
 
 static bool map_up_to(char *start, size_t *mapped, size_t wanted)
 {
-    size_t into_page = (uintptr_t)start % os_page_size;
-    start -= into_page;
-    wanted = round_up(into_page + wanted, os_page_size);
+    wanted = round_up(wanted, os_page_size);
     if (wanted > *mapped && os_map_at(start + *mapped, wanted - *mapped) != OS_MAPPED)
         return false;
     *mapped = max_size(*mapped, wanted);

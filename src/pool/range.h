@@ -50,7 +50,7 @@ ALWAYS_INLINE char *range_address(size_t index)
 
 ALWAYS_INLINE uint8_t *range_tags(void)
 {
-    return (uint8_t *)range.base - SGIPOOL_TAGS_BELOW_BASE;
+    return (uint8_t *)range.base - SGIPOOL_MAX_CHUNKS;
 }
 
 ALWAYS_INLINE void *range_record(size_t index)

@@ -92,8 +92,9 @@ static bool extend(size_t count)
         return false;
     state.held[TAG_FOREIGN].count += count;
     retag(first, count, TAG_UNMAPPED);
-    /* Relaxed for free: the kernel has already made the table's pages visible to every core. */
-    POKE(range.chunks, end);
+    /* Pairs with range_chunk_count. free's load may be relaxed: it reads only the table, whose
+     * pages the kernel has already made visible to every core. */
+    __atomic_store_n(&range.chunks, end, __ATOMIC_RELEASE);
     return true;
 }
 

@@ -38,6 +38,12 @@ void range_trim(void);
 /* Unmaps clean chunks, so that their share of RLIMIT_AS and RLIMIT_DATA can serve libc. */
 void range_unmap_clean(void);
 
+/* Every chunk below this has a record. Pairs with the release in range.c. */
+ALWAYS_INLINE size_t range_chunk_count(void)
+{
+    return __atomic_load_n(&range.chunks, __ATOMIC_ACQUIRE);
+}
+
 ALWAYS_INLINE size_t range_index_of(const void *block)
 {
     return ((uintptr_t)block - range.base) / CHUNK_SIZE;

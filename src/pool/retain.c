@@ -85,7 +85,7 @@ void retain_note_fault(struct shard *shard, size_t class_id, size_t bytes)
 static bool is_empty_in(const struct shard *shard, size_t index)
 {
     const struct chunk *chunk = range_record(index);
-    return index < PEEK(range.chunks) && shard_owns(shard, chunk) && !chunk->out;
+    return index < range_chunk_count() && shard_owns(shard, chunk) && !chunk->out;
 }
 
 /* Takes the empty neighbours along, so that a huge page goes back whole and in one call. */

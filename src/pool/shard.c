@@ -36,7 +36,7 @@ void shard_disown(struct shard *shard, struct chunk *chunk)
 static void prefer_neighbour(struct shard *shard, const struct chunk *filled)
 {
     struct chunk **open = &shard->classes[filled->class_id].open;
-    size_t end = min_size(filled->index + NEIGHBOURHOOD, PEEK(range.chunks));
+    size_t end = min_size(filled->index + NEIGHBOURHOOD, range_chunk_count());
     for (size_t index = filled->index + 1; *open && index < end; index++) {
         struct chunk *chunk = range_record(index);
         if (PEEK(range_tags()[index]) == filled->class_id && shard_owns(shard, chunk) &&

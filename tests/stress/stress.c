@@ -4,6 +4,7 @@
 #include "model.h"
 
 #include <sgipool.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 enum { THREADS = 64, STEPS = 4000 };
@@ -45,6 +46,12 @@ static void *work(void *seed)
     return NULL;
 }
 
+/* ThreadSanitizer's _exit would report the parent's unjoined threads as the child's leak. */
+static void leave_child(void)
+{
+    syscall(SYS_exit_group, 0);
+}
+
 static void disturb(void)
 {
     struct sgipool_stats stats;
@@ -54,11 +61,11 @@ static void disturb(void)
     if (child == 0) {
 #ifdef __SANITIZE_THREAD__ /* its malloc, which serves sampled blocks, can hang in a child */
         if (getenv("SGIPOOL_SAMPLE"))
-            _exit(0);
+            leave_child();
 #endif
         for (size_t size = 8; size <= 128; size += 8)
             burst(size, 2000);
-        _exit(0);
+        leave_child();
     }
     check_child(child);
 }

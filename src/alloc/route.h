@@ -56,11 +56,7 @@ typedef struct {
 
 ALWAYS_INLINE void *route_finish(route_unit *block, size_t size, enum call call)
 {
-#define CLEAR_UNIT(index)                                                                          \
-    block[index] = (route_unit)                                                                    \
-    {                                                                                              \
-        0                                                                                          \
-    }
+#define CLEAR_UNIT(index) (block[index] = (route_unit){0})
     if (call == CALL_CALLOC && size > STEPPED_SIZES)
         return __builtin_memset(block, 0, size);
     if (call == CALL_CALLOC)
@@ -183,6 +179,7 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
         return route_alloc(size, CALL_REALLOC, TAIL_CALLER);
     size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
     struct sgipool_list *list = &cache->lists[tag];
+    /* The last test admits only 16, 32, ... 128, the classes for which old_size is right. */
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
                  sgipool_may_be_free(old, cache->secret) ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))

@@ -63,5 +63,8 @@ void libc_resolve(void)
     FIND(malloc_stats);
     buffer_hand_over(&found);
     next_on_resolved();
+    /* glibc sets its heap up in its first call, with no lock. It counts on pthread_create to make
+     * that call while there is one thread, but the pool may serve pthread_create. */
+    libc.free(libc.malloc(1));
     errno = saved;
 }

@@ -27,6 +27,11 @@ def test_life_cycle_with_every_feature_on(source, name):
     succeed(build(source), name, **EVERYTHING)
 
 
+@pytest.mark.parametrize("name", scenarios("lifecycle/threads.c"))
+def test_threads_whose_creation_never_reaches_libc(name):
+    succeed(build("lifecycle/threads.c"), name, MAX_SIZE=4096)
+
+
 @pytest.mark.parametrize("max_size", [128, 4096])
 def test_early_calls_do_not_hide_the_settings(max_size):
     program = build("lifecycle/early.c", "-O2", "-rdynamic")

@@ -93,3 +93,16 @@ SCENARIO(far_more_threads_than_cores)
     for (int i = 0; i < 400; i++)
         join(threads[i]);
 }
+
+static void *ask_libc(void *nothing)
+{
+    (void)nothing;
+    return malloc(8 * KIB);
+}
+
+/* Whichever thread sets libc's heap up, with no lock, gets the arena below the break. */
+SCENARIO(libc_is_set_up_before_a_second_thread)
+{
+    char *theirs = join(start_thread(ask_libc, NULL)), *ours = ask_libc(NULL);
+    CHECK(ours < (char *)sbrk(0) && theirs > (char *)sbrk(0));
+}

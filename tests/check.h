@@ -90,6 +90,11 @@ static inline size_t resident(void)
     return proc_bytes("/proc/self/smaps_rollup", "Anonymous:");
 }
 
+static inline size_t huge(void)
+{
+    return proc_bytes("/proc/self/smaps_rollup", "AnonHugePages:");
+}
+
 /* glibc's usable sizes are 8 more than a multiple of 16. */
 static inline bool is_pooled(void *block)
 {

@@ -1,5 +1,6 @@
 #include "alloc/pace.h"
 
+#include "alloc/ahead.h"
 #include "alloc/balance.h"
 #include "base/settings.h"
 #include "pool/pool.h"
@@ -9,13 +10,13 @@
 
 /* Bytes between looks at the clock while the pool holds a surplus. */
 #define SURPLUS_BUDGET (4 * KIB)
-#define LARGE_BUDGET MIB
 
 THREAD_LOCAL struct pace pace;
 size_t pace_pooled_limit, pace_hit_limit;
 
 static bool started;
-static THREAD_LOCAL size_t small_granted, sample_gap, large_uncounted;
+static THREAD_LOCAL size_t small_granted, sample_gap;
+static THREAD_LOCAL size_t large_granted, large_gap, large_spent;
 
 void pace_start(void)
 {
@@ -47,17 +48,20 @@ bool pace_small(size_t size)
     return sampled;
 }
 
-void pace_large(size_t size)
+size_t pace_large(size_t size)
 {
     if (!PEEK(started) || pace_spend(&pace.large_budget, size))
-        return;
-    large_uncounted += counters_metering ? size : LARGE_BUDGET - pace.large_budget + size;
+        return 0;
+    large_spent += large_granted - pace.large_budget + size;
     bool overdue = pool_has_surplus() && pool_expire();
-    if (large_uncounted >= LARGE_BUDGET) {
-        balance_before_libc_grows(large_uncounted, size);
-        large_uncounted = 0;
+    size_t ended = large_spent < large_gap ? 0 : large_spent;
+    if (ended) {
+        balance_before_libc_grows(ended, size);
+        large_spent = 0;
+        large_gap = ahead_gap();
     }
-    pace.large_budget = counters_metering || overdue ? 0 : LARGE_BUDGET;
+    large_granted = pace.large_budget = counters_metering || overdue ? 0 : large_gap - large_spent;
+    return ended;
 }
 
 /* A thread that is draining its lists is using the surplus up, and will be back soon anyway. */

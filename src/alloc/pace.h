@@ -42,6 +42,7 @@ void pace_start(void);
 
 /* For a small request on the slow path. Returns whether it is to be sampled. */
 bool pace_small(size_t size);
-void pace_large(size_t size);
+/* For a large one. If it ends a gap (see ahead.h), returns the bytes asked for in it, else 0. */
+size_t pace_large(size_t size);
 /* After a refill or spill: decides whether the thread may hit. */
 void pace_review(bool draining);

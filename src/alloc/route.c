@@ -1,5 +1,6 @@
 #include "alloc/route.h"
 
+#include "alloc/ahead.h"
 #include "alloc/large.h"
 #include "alloc/oom.h"
 
@@ -39,6 +40,15 @@ static void *serve_small(struct request *request)
     return block;
 }
 
+static void *serve_large(struct request *request)
+{
+    size_t gap_bytes = pace_large(request->size);
+    void *block = serve(request);
+    if (block && gap_bytes)
+        ahead_look(block, request->size, gap_bytes);
+    return block;
+}
+
 void *route_miss(size_t size, enum call call, size_t alignment, const void *caller)
 {
     struct request request = describe(size, call, alignment, caller ? caller : CALLER);
@@ -57,8 +67,7 @@ void *route_slowly(size_t size, enum call call, size_t alignment, const void *ca
         errno = ENOMEM;
         return NULL;
     }
-    pace_large(size);
-    return serve(&request);
+    return serve_large(&request);
 }
 
 void *route_refused(size_t size, enum call call, size_t alignment, void *old, const void *caller)
@@ -89,8 +98,8 @@ static void *resize_in_libc(void *old, size_t size, const void *caller)
         return block ? block : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
     }
     libc_resolve();
-    pace_large(size);
-    return serve(&(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
+    return serve_large(
+        &(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
 }
 
 void *route_realloc_slowly(void *old, size_t size, const void *caller)

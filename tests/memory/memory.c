@@ -3,7 +3,6 @@
 
 #include <semaphore.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #define HEAP (120 * MIB)
@@ -15,11 +14,6 @@ static size_t grown(void)
 {
     size_t now = resident();
     return now > base ? now - base : 0;
-}
-
-static size_t huge(void)
-{
-    return proc_bytes("/proc/self/smaps_rollup", "AnonHugePages:");
 }
 
 /* Argument: SIZE */
@@ -176,30 +170,4 @@ SCENARIO(a_consumer_hands_memory_back_to_the_producer)
         join(start_thread(free_heap, NULL));
     }
     CHECK(grown() < 2 * MIB);
-}
-
-/* Prints how much of a large heap is in huge pages. With an argument, the process forbids them. */
-SCENARIO(huge_pages)
-{
-    void *chain = NULL;
-    CHECK(!arguments[0] || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
-    fill(&chain, 64, 6 * MIB);
-    CHECK(huge() == 0);
-    fill(&chain, 64, 64 * MIB);
-    printf("%zu\n", huge());
-    /* khugepaged passes over a mapping flagged nh, so it cannot undo a purge. */
-    char line[512];
-    bool inside = false;
-    int mappings = 0;
-    for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);) {
-        char *rest;
-        uintptr_t start = strtoul(line, &rest, 16);
-        if (*rest == '-')
-            inside = start - ((uintptr_t)chain - 100 * MIB) < 200 * MIB;
-        if (inside && strncmp(line, "VmFlags:", 8) == 0) {
-            CHECK(strstr(line, " nh"));
-            mappings++;
-        }
-    }
-    CHECK(mappings > 0 && mappings < 5);
 }

@@ -28,8 +28,7 @@ enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
-    SGIPOOL_TAG_COUNT = 62,
-    SGIPOOL_MARK_SHIFT = 48
+    SGIPOOL_TAG_COUNT = 62
 };
 
 /* The pool's addresses. A table SGIPOOL_MAX_CHUNKS bytes below base holds each chunk's tag. */
@@ -100,9 +99,10 @@ SGIPOOL_INLINE int sgipool_is_sealed(const void *block)
 
 /* Compares the top of the link with the top of the secret: true of every free block, and of one
  * live block in 65,536. A wider load would stall behind the program's last narrow store. */
-SGIPOOL_INLINE int sgipool_may_be_free(const void *block, uint64_t secret)
+SGIPOOL_INLINE int sgipool_may_be_free(const void *block, const uint64_t *secret)
 {
-    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == secret >> SGIPOOL_MARK_SHIFT;
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7] ==
+           SGIPOOL_CAST(const sgipool_mark *, secret)[3];
 }
 
 SGIPOOL_INLINE void sgipool_set_next(void *block, uint64_t secret, const void *next, size_t size)
@@ -157,7 +157,7 @@ SGIPOOL_INLINE int sgipool_link(const struct sgipool_cache *cache, struct sgipoo
 SGIPOOL_INLINE int sgipool_push(const struct sgipool_cache *cache, struct sgipool_list *list,
                                 void *block, size_t size)
 {
-    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, cache->secret)) &&
+    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, &cache->secret)) &&
            sgipool_link(cache, list, block, size);
 }
 

@@ -181,7 +181,7 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     struct sgipool_list *list = &cache->lists[tag];
     /* The last test admits only 16, 32, ... 128, the classes for which old_size is right. */
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_may_be_free(old, cache->secret) ||
+                 sgipool_may_be_free(old, &cache->secret) ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
         return route_realloc_slowly(old, size, TAIL_CALLER);
     if (route_still_fits(size, old_size))

@@ -106,8 +106,8 @@ static size_t class_of_live(const void *block, const char *fault_if_free)
         output_fault("invalid pointer (misaligned or inside a block)", block);
     if (tag == TAG_THINNED && chunk_holds_free(chunk_of(block), block))
         output_fault(fault_if_free, block);
-    if (sgipool_has_seal(size_classes[class_id].size) && sgipool_may_be_free(block, chunk_secret) &&
-        sgipool_is_sealed(block))
+    if (sgipool_has_seal(size_classes[class_id].size) &&
+        sgipool_may_be_free(block, &chunk_secret) && sgipool_is_sealed(block))
         output_fault(fault_if_free, block);
     return class_id;
 }

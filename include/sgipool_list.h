@@ -28,7 +28,8 @@ enum {
     SGIPOOL_CHUNK_SHIFT = 16,
     SGIPOOL_MAX_CHUNKS = 1 << 22,
     SGIPOOL_FIRST_CLASS = 6, /* lower tags are states of a chunk */
-    SGIPOOL_TAG_COUNT = 62
+    SGIPOOL_TAG_COUNT = 62,
+    SGIPOOL_PREFETCH_BYTES = 1024
 };
 
 /* The pool's addresses. A table SGIPOOL_MAX_CHUNKS bytes below base holds each chunk's tag. */
@@ -135,6 +136,7 @@ SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipo
             return SGIPOOL_NULL;
         block = SGIPOOL_CAST(void *, list->fresh);
         list->fresh += size;
+        __builtin_prefetch(SGIPOOL_CAST(char *, block) + SGIPOOL_PREFETCH_BYTES, 1);
     }
     SGIPOOL_CAST(sgipool_word *, block)[sgipool_has_seal(size)] = 0;
     return block;

@@ -33,6 +33,14 @@
 /* BUMP for a figure whose writers all hold one lock. */
 #define ADJUST(place, amount) POKE(place, (place) + (amount))
 
+/* The same value, but the compiler may not swap it for another that it knows to be equal. */
+#define CONCEAL(value)                                                                             \
+    ({                                                                                             \
+        __auto_type concealed = (value);                                                           \
+        __asm__ volatile("" : "+r"(concealed));                                                    \
+        concealed;                                                                                 \
+    })
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)

@@ -5,11 +5,6 @@
 
 uint64_t chunk_secret;
 
-static uint64_t low_bits(size_t count)
-{
-    return count < WORD_BITS ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
-}
-
 static uint16_t pages_below(size_t bytes)
 {
     return (uint16_t)low_bits((bytes + os_page_size - 1) >> __builtin_ctzl(os_page_size));

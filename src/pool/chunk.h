@@ -75,6 +75,11 @@ size_t chunk_page_bytes(uint16_t pages);
 void ring_append(struct chunk **ring, enum ring which, struct chunk *chunk);
 void ring_remove(struct chunk **ring, enum ring which, struct chunk *chunk);
 
+ALWAYS_INLINE uint64_t low_bits(size_t count)
+{
+    return count < WORD_BITS ? ((uint64_t)1 << count) - 1 : UINT64_MAX;
+}
+
 ALWAYS_INLINE void batch_start(struct batch *batch)
 {
     batch->length = batch->blocks = batch->fresh_count = 0;

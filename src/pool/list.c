@@ -6,7 +6,7 @@
 #define GREATEST_LINKED_BYTES (16 * KIB)
 #define GREATEST_LIST_BYTES MIB
 
-enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4, LONG_RUN = 8 };
+enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4, LONG_RUN = 8, PREFETCH_BLOCKS = 8 };
 
 /* The lesser of a count of blocks and the count that fills these bytes. */
 static uint16_t fit(size_t blocks, size_t bytes, size_t class_id)
@@ -99,32 +99,69 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach)
     return true;
 }
 
-/* Blocks that share a bitmap word are gathered before any lock is taken. */
-ALWAYS_INLINE size_t spill(const void *block, size_t class_id, size_t seal_size)
+/* Follows the list for as long as it leads to the neighbour at stride, and returns how many steps
+ * that was. The processor can run ahead here, since no address waits for a link to load. */
+ALWAYS_INLINE size_t count_neighbours(const char *block, ptrdiff_t stride, size_t most,
+                                      size_t seal_size)
 {
-    const uint64_t secret = chunk_secret, reciprocal = size_classes[class_id].reciprocal;
-    const size_t word_span = (size_t)WORD_BITS * size_classes[class_id].size;
+    const uint64_t secret = chunk_secret;
+    size_t steps = 0;
+    for (; steps < most && block_is_intact(block, seal_size); steps++, block += stride)
+        if (sgipool_next(block, secret, seal_size) != CONCEAL(block + stride))
+            break;
+    return steps;
+}
+
+/* Takes the blocks at the front of a list that share a bitmap word. Returns the rest. */
+ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, size_t seal_size,
+                                 struct run *run)
+{
+    const uint64_t secret = chunk_secret;
+    const size_t size = layout.size,
+                 word = class_block_at(&layout, chunk_offset(block)) / WORD_BITS;
+    const size_t places = min_size(WORD_BITS, excess(layout.blocks, word * WORD_BITS));
+    const char *start = block - chunk_offset(block) + word * WORD_BITS * size;
+    __builtin_prefetch(chunk_of(block), 1);
+    __builtin_prefetch(chunk_word(chunk_of(block), word), 1);
+    size_t count = 0;
+    uint64_t bits = 0;
+    if (block == start) {
+        count = count_neighbours(block, (ptrdiff_t)size, places - 1, seal_size);
+        bits = low_bits(count);
+        block += count * size;
+    } else if (block == start + (places - 1) * size) {
+        count = count_neighbours(block, -(ptrdiff_t)size, places - 1, seal_size);
+        bits = low_bits(places) & ~low_bits(places - count);
+        block -= count * size;
+    }
+    for (size_t distance; (distance = (uintptr_t)block - (uintptr_t)start) < places * size;
+         count++) {
+        __builtin_prefetch(block - PREFETCH_BLOCKS * size);
+        __builtin_prefetch(block + PREFETCH_BLOCKS * size);
+        size_t place = class_block_at(&layout, distance);
+        const char *next = CONCEAL(sgipool_next(block, secret, seal_size));
+        if (UNLIKELY(!block_is_intact(block, seal_size) || bits >> place & 1))
+            list_report_damage(block);
+        bits |= (uint64_t)1 << place;
+        block = next;
+    }
+    if (UNLIKELY(!count))
+        list_report_damage(block);
+    *run = (struct run){(char *)start, bits, count, word};
+    return block;
+}
+
+/* Runs are gathered before any lock is taken. */
+ALWAYS_INLINE size_t spill(const char *block, size_t class_id, size_t seal_size)
+{
+    const struct size_class layout = size_classes[class_id];
     struct batch batch;
     batch_start(&batch);
     size_t runs = 0;
     for (; block; runs++) {
         if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks)))
             list_report_damage(block);
-        size_t offset = chunk_offset(block), word = (offset * reciprocal >> 32) / WORD_BITS;
-        const struct chunk *chunk = chunk_of(block);
-        __builtin_prefetch(chunk, 1);
-        __builtin_prefetch(chunk_word(chunk, word), 1);
-        char *start = (char *)block - offset + word * word_span;
-        size_t span = min_size(word_span, CHUNK_SIZE - word * word_span), count = 0;
-        uint64_t bits = 0;
-        for (size_t distance; (distance = (uintptr_t)block - (uintptr_t)start) < span; count++) {
-            size_t place = distance * reciprocal >> 32;
-            if (UNLIKELY(!block_is_intact(block, seal_size) || bits >> place & 1))
-                list_report_damage(block);
-            bits |= (uint64_t)1 << place;
-            block = sgipool_next(block, secret, seal_size);
-        }
-        batch.runs[batch.length++] = (struct run){start, bits, count, word};
+        block = gather(block, layout, seal_size, &batch.runs[batch.length++]);
         if (batch.length == COUNT_OF(batch.runs) || !block) {
             shard_give(class_id, &batch);
             batch.length = 0;

@@ -77,6 +77,8 @@ LARGE = [
     workload("aligned to 64, small", "churn 1000 2000000 1 8 128 64"),
     workload("aligned to 256, up to 4 KiB", "churn 1000 2000000 1 256 4096 256"),
     workload("realloc across the boundary", "growth 1000 5000000 512"),
+    workload("rounds of 1,000, a tenth up to 4 KiB", "rounds 1000 8000 4096"),
+    workload("rounds of 30,000, a tenth up to 40 KB", "rounds 30000 50 40000"),
     workload("server-like mix, 2 threads", "server 200000 2"),
 ]
 

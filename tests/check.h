@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -93,6 +94,13 @@ static inline size_t resident(void)
 static inline size_t huge(void)
 {
     return proc_bytes("/proc/self/smaps_rollup", "AnonHugePages:");
+}
+
+static inline long faults(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
 }
 
 /* glibc's usable sizes are 8 more than a multiple of 16. */

@@ -30,11 +30,9 @@ static THREAD_LOCAL struct {
 
 static size_t runs;
 
-/* Uneven, so that looks cannot fall into step with the program's pattern of sizes. */
-size_t ahead_gap(void)
+size_t ahead_least_gap(void)
 {
-    size_t least = growth.credit < ENOUGH_CREDIT ? IDLE_GAP : BUSY_GAP;
-    return least + ((scramble(growth.frontier + growth.behind) >> 32) & (least - 1));
+    return growth.credit < ENOUGH_CREDIT ? IDLE_GAP : BUSY_GAP;
 }
 
 /* Returns whether the block moved the frontier on. */

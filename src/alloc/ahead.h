@@ -5,7 +5,7 @@
 
 #include "base/compiler.h"
 
-/* How many bytes the thread may ask of libc before the next look. */
-size_t ahead_gap(void);
-/* Looks at the block whose request used a gap up. bytes is all that was asked for in that gap. */
+/* How short the thread's next gap (see pace.h) may be. It may also be twice that. */
+size_t ahead_least_gap(void);
+/* Looks at the block whose request has ended a gap of this many bytes. */
 void ahead_look(const void *block, size_t size, size_t bytes);

@@ -1,5 +1,6 @@
 #include "alloc/balance.h"
 
+#include "alloc/anchor.h"
 #include "libc/libc.h"
 #include "pool/pool.h"
 #include "report/helper.h"
@@ -30,7 +31,7 @@ static void look(size_t coming, bool pool_grows)
     size_t allowed = PEEK(peak_use) + PEEK(peak_use) / SLACK_DIVISOR + LEAST_STEP;
     size_t held = PEEK(range_figures.resident) + libc_use;
     if (pool_grows && info.fordblks > LEAST_STEP && held + info.fordblks > allowed)
-        libc.malloc_trim(0);
+        anchor_trim(0);
     POKE(free_blocks, info.ordblks + info.smblks);
     if (!pool_grows)
         pool_shed(excess(held, allowed));

@@ -1,5 +1,6 @@
 #include "alloc/limit.h"
 
+#include "alloc/anchor.h"
 #include "base/gate.h"
 #include "base/lock.h"
 #include "base/memory_info.h"
@@ -80,7 +81,7 @@ static void trim_after_recovery(void)
 {
     if (PEEK(trim_pending) && counters_libc_live() < PEEK(libc_at_refusal) / 2) {
         POKE(trim_pending, false);
-        libc.malloc_trim(0);
+        anchor_trim(0);
         limit_measure();
     }
 }

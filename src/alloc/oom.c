@@ -1,5 +1,6 @@
 #include "alloc/oom.h"
 
+#include "alloc/anchor.h"
 #include "alloc/limit.h"
 #include "base/gate.h"
 #include "base/output.h"
@@ -118,7 +119,7 @@ static void *reclaim_and_attempt(struct request *request)
     uint64_t start = os_now_ms();
     do {
         pool_trim(!request->over_limit);
-        libc.malloc_trim(0);
+        anchor_trim(0);
         limit_measure();
         block = request_attempt(request);
     } while (!block && gate_pause_after_fork() && os_now_ms() - start < FORK_PATIENCE_MS);

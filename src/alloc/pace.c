@@ -2,6 +2,7 @@
 
 #include "alloc/ahead.h"
 #include "alloc/balance.h"
+#include "base/os.h"
 #include "base/settings.h"
 #include "pool/pool.h"
 #include "pool/thread.h"
@@ -48,17 +49,32 @@ bool pace_small(size_t size)
     return sampled;
 }
 
+static size_t draw_below(size_t bound)
+{
+    return (os_draw() >> 32) * bound >> 32;
+}
+
+/* Uneven, so that looks cannot fall into step with the program's pattern of sizes. */
+static size_t draw_large_gap(void)
+{
+    return ahead_least_gap() + draw_below(ahead_least_gap());
+}
+
 size_t pace_large(size_t size)
 {
     if (!PEEK(started) || pace_spend(&pace.large_budget, size))
         return 0;
+    if (!large_gap) { /* starting part of the way through gives brief threads their share */
+        large_gap = draw_large_gap();
+        large_spent = draw_below(large_gap);
+    }
     large_spent += large_granted - pace.large_budget + size;
     bool overdue = pool_has_surplus() && pool_expire();
     size_t ended = large_spent < large_gap ? 0 : large_spent;
     if (ended) {
         balance_before_libc_grows(ended, size);
         large_spent = 0;
-        large_gap = ahead_gap();
+        large_gap = draw_large_gap();
     }
     large_granted = pace.large_budget = counters_metering || overdue ? 0 : large_gap - large_spent;
     return ended;

@@ -42,7 +42,8 @@ void pace_start(void);
 
 /* For a small request on the slow path. Returns whether it is to be sampled. */
 bool pace_small(size_t size);
-/* For a large one. If it ends a gap (see ahead.h), returns the bytes asked for in it, else 0. */
+/* Large requests are looked at one in each gap of bytes, so in proportion to their size. If this
+ * one ends a gap, returns the bytes that were asked for in it, and else 0. */
 size_t pace_large(size_t size);
 /* After a refill or spill: decides whether the thread may hit. */
 void pace_review(bool draining);

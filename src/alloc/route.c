@@ -1,6 +1,7 @@
 #include "alloc/route.h"
 
 #include "alloc/ahead.h"
+#include "alloc/anchor.h"
 #include "alloc/large.h"
 #include "alloc/oom.h"
 
@@ -26,6 +27,7 @@ static struct request describe(size_t size, enum call call, size_t alignment, co
 /* A request that succeeds in the end leaves errno as it was. */
 static void *serve(struct request *request)
 {
+    anchor_expire();
     int saved = errno;
     void *block = request_attempt(request);
     if (LIKELY(block) || (block = oom_serve(request)))
@@ -44,8 +46,10 @@ static void *serve_large(struct request *request)
 {
     size_t gap_bytes = pace_large(request->size);
     void *block = serve(request);
-    if (block && gap_bytes)
+    if (block && gap_bytes) {
+        anchor_look(request, block, gap_bytes);
         ahead_look(block, request->size, gap_bytes);
+    }
     return block;
 }
 
@@ -142,5 +146,5 @@ bool route_trim(size_t pad)
     size_t before = PEEK(range_figures.given_back);
     libc_resolve();
     pool_trim(false);
-    return libc.malloc_trim(pad) || PEEK(range_figures.given_back) != before;
+    return anchor_trim(pad) || PEEK(range_figures.given_back) != before;
 }

@@ -118,3 +118,12 @@ uint64_t os_random(uint64_t purpose)
     uint64_t mixed = scramble(scramble(words[0] + purpose) ^ words[1]) + words[0];
     return mixed ^ mixed >> 32;
 }
+
+uint64_t os_draw(void)
+{
+    static uint64_t threads_seen;
+    static THREAD_LOCAL uint64_t state;
+    if (!state)
+        state = os_random(scramble(BUMP(threads_seen, 1)));
+    return scramble(++state);
+}

@@ -31,3 +31,5 @@ uint64_t os_now_ms(void);
 
 /* A value that is fixed for the process, unpredictable, and different for each purpose. */
 uint64_t os_random(uint64_t purpose);
+/* The next of the thread's own random words. The high bits are the good ones. */
+uint64_t os_draw(void);

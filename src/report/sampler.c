@@ -68,11 +68,7 @@ static void *obtain(size_t size)
 /* Between 0, excluded, and 1. */
 static double draw_uniform(void)
 {
-    static uint64_t threads_seen;
-    static THREAD_LOCAL uint64_t state;
-    if (!state)
-        state = os_random(scramble(BUMP(threads_seen, 1)));
-    return (double)((scramble(++state) >> 11) + 1) * 0x1p-53;
+    return (double)((os_draw() >> 11) + 1) * 0x1p-53;
 }
 
 /* -ln(x) for x up to 1, by the series of atanh: the library may depend on libc alone. */

@@ -3,7 +3,6 @@
 
 #include <semaphore.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #define HEAP (120 * MIB)
 
@@ -68,13 +67,6 @@ SCENARIO(freed_but_one_in_a_thousand)
         blocks[i] = NULL;
     free_heap(NULL);
     CHECK(grown() < count / 1000 * (size_t)getpagesize() * 51 / 50 + HEAP / 25);
-}
-
-static long faults(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_minflt;
 }
 
 static void rebuild_until_learned(void)

@@ -53,8 +53,6 @@ static size_t touch_carved(struct chunk *chunk)
 
 static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted)
 {
-    char *base = range_address(chunk->index);
-    size_t word_span = (size_t)WORD_BITS * size_classes[chunk->class_id].size;
     size_t taken = 0, word = chunk->first_word;
     for (; taken < wanted && batch->length < COUNT_OF(batch->runs); word++) {
         uint64_t bits = *chunk_word(chunk, word), left = 0;
@@ -69,8 +67,7 @@ static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted
         }
         POKE(*chunk_word(chunk, word), left);
         chunk->first_word = (uint16_t)word;
-        batch->runs[batch->length++] =
-            (struct run){.start = base + word * word_span, .bits = bits ^ left, .count = count};
+        batch->runs[batch->length++] = (struct run){chunk, bits ^ left, count, word};
         taken += count;
     }
     return taken;
@@ -96,17 +93,16 @@ void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted
     chunk->survey_at = chunk->out / 2;
 }
 
-void chunk_give(struct chunk *chunk, const struct run *run)
+void chunk_reject(const struct run *run, size_t class_id)
 {
-    uint64_t *word = chunk_word(chunk, run->word);
-    uint64_t carved = low_bits(excess(chunk->carved, (size_t)run->word * WORD_BITS));
-    uint64_t not_out = run->bits & (*word | ~carved);
-    if (UNLIKELY(not_out))
-        output_fault("double free", run->start + (size_t)__builtin_ctzl(not_out) *
-                                                     size_classes[chunk->class_id].size);
-    POKE(*word, *word | run->bits);
-    chunk->out -= run->count;
-    chunk->first_word = (uint16_t)min_size(chunk->first_word, run->word);
+    const struct chunk *chunk = run->chunk;
+    bool is_same_use = PEEK(chunk->owner) && chunk->class_id == class_id;
+    uint64_t out = is_same_use ? low_bits(excess(chunk->carved, (size_t)run->word * WORD_BITS)) &
+                                     ~*chunk_word(chunk, run->word)
+                               : 0;
+    size_t size = size_classes[class_id].size;
+    output_fault("double free",
+                 run_start(run, size) + (size_t)__builtin_ctzl(run->bits & ~out) * size);
 }
 
 bool chunk_holds_free(const struct chunk *chunk, const void *block)

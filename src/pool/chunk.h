@@ -31,10 +31,10 @@ _Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a p
 
 /* Up to 64 neighbouring blocks on their way between a bitmap and a list. */
 struct run {
-    char *start;   /* the block that bit 0 stands for */
+    struct chunk *chunk;
     uint64_t bits; /* never zero */
-    uint16_t count;
-    uint16_t word; /* spills only: the place in the bitmap */
+    uint32_t count;
+    uint32_t word; /* the place in the bitmap */
 };
 
 struct batch {
@@ -58,8 +58,8 @@ struct appetite {
     size_t freed, fresh;
 };
 void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted);
-/* Aborts if a block of the run is already free. */
-void chunk_give(struct chunk *chunk, const struct run *run);
+/* Aborts, and names the first block of the run that is not out. */
+COLD _Noreturn void chunk_reject(const struct run *run, size_t class_id);
 bool chunk_holds_free(const struct chunk *chunk, const void *block);
 
 /* The resident pages that hold only free blocks. */
@@ -116,4 +116,23 @@ ALWAYS_INLINE enum tag chunk_tag(const struct chunk *chunk)
 ALWAYS_INLINE bool chunk_is_full(const struct chunk *chunk)
 {
     return chunk->out == size_classes[chunk->class_id].blocks;
+}
+
+/* The block that bit 0 stands for. */
+ALWAYS_INLINE char *run_start(const struct run *run, size_t size)
+{
+    return range_address(run->chunk->index) + (size_t)run->word * WORD_BITS * size;
+}
+
+/* With the owner's lock held. */
+ALWAYS_INLINE void chunk_give(const struct run *run, size_t class_id)
+{
+    struct chunk *chunk = run->chunk;
+    uint64_t *word = chunk_word(chunk, run->word), bits = *word;
+    size_t end = (run->word + 1UL) * WORD_BITS - (size_t)__builtin_clzl(run->bits);
+    if (UNLIKELY(bits & run->bits || end > chunk->carved || chunk->class_id != class_id))
+        chunk_reject(run, class_id);
+    POKE(*word, bits | run->bits);
+    chunk->out -= run->count;
+    chunk->first_word = (uint16_t)min_size(chunk->first_word, run->word);
 }

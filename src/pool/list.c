@@ -48,7 +48,7 @@ ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t sea
     const uint64_t secret = chunk_secret;
     void *next = NULL;
     for (const struct run *run = batch->runs + batch->length; run-- > batch->runs;) {
-        char *start = run->start;
+        char *start = run_start(run, size);
         for (uint64_t bits = run->bits; bits;) {
             size_t place = 63 ^ (size_t)__builtin_clzl(bits);
             void *block = start + place * size;
@@ -112,17 +112,22 @@ ALWAYS_INLINE size_t count_neighbours(const char *block, ptrdiff_t stride, size_
     return steps;
 }
 
-/* Takes the blocks at the front of a list that share a bitmap word. Returns the rest. */
+ALWAYS_INLINE const char *follow_link(const char *block, uint64_t secret, size_t seal_size)
+{
+    const char *next = CONCEAL(sgipool_next(block, secret, seal_size));
+    if (UNLIKELY(!block_is_intact(block, seal_size)))
+        list_report_damage(block);
+    return next;
+}
+
+/* Fills the run with the blocks at the front of a list that share its word. Returns the rest. */
 ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, size_t seal_size,
                                  struct run *run)
 {
     const uint64_t secret = chunk_secret;
-    const size_t size = layout.size,
-                 word = class_block_at(&layout, chunk_offset(block)) / WORD_BITS;
-    const size_t places = min_size(WORD_BITS, excess(layout.blocks, word * WORD_BITS));
-    const char *start = block - chunk_offset(block) + word * WORD_BITS * size;
-    __builtin_prefetch(chunk_of(block), 1);
-    __builtin_prefetch(chunk_word(chunk_of(block), word), 1);
+    const size_t size = layout.size, first = (size_t)run->word * WORD_BITS;
+    const size_t places = min_size(WORD_BITS, layout.blocks - first);
+    const char *start = block - chunk_offset(block) + first * size;
     size_t count = 0;
     uint64_t bits = 0;
     if (block == start) {
@@ -138,16 +143,14 @@ ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, si
          count++) {
         __builtin_prefetch(block - PREFETCH_BLOCKS * size);
         __builtin_prefetch(block + PREFETCH_BLOCKS * size);
-        size_t place = class_block_at(&layout, distance);
-        const char *next = CONCEAL(sgipool_next(block, secret, seal_size));
-        if (UNLIKELY(!block_is_intact(block, seal_size) || bits >> place & 1))
+        uint64_t bit = (uint64_t)1 << class_block_at(&layout, distance);
+        if (UNLIKELY(bits & bit))
             list_report_damage(block);
-        bits |= (uint64_t)1 << place;
-        block = next;
+        bits |= bit;
+        block = follow_link(block, secret, seal_size);
     }
-    if (UNLIKELY(!count))
-        list_report_damage(block);
-    *run = (struct run){(char *)start, bits, count, word};
+    run->bits = bits;
+    run->count = count;
     return block;
 }
 
@@ -155,17 +158,26 @@ ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, si
 ALWAYS_INLINE size_t spill(const char *block, size_t class_id, size_t seal_size)
 {
     const struct size_class layout = size_classes[class_id];
+    const uintptr_t word_span = (uintptr_t)WORD_BITS * layout.size;
+    const uint64_t secret = chunk_secret;
     struct batch batch;
-    batch_start(&batch);
     size_t runs = 0;
-    for (; block; runs++) {
-        if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks)))
-            list_report_damage(block);
-        block = gather(block, layout, seal_size, &batch.runs[batch.length++]);
-        if (batch.length == COUNT_OF(batch.runs) || !block) {
-            shard_give(class_id, &batch);
-            batch.length = 0;
+    for (; block; runs += batch.length) {
+        struct run *run = batch.runs;
+        for (; block && run < batch.runs + COUNT_OF(batch.runs); run++) {
+            size_t place = class_block_at(&layout, chunk_offset(block));
+            if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks) || place >= layout.blocks))
+                list_report_damage(block);
+            *run = (struct run){chunk_of(block), (uint64_t)1 << place % WORD_BITS, 1,
+                                place / WORD_BITS};
+            __builtin_prefetch(run->chunk, 1);
+            __builtin_prefetch(chunk_word(run->chunk, run->word), 1);
+            const char *next = follow_link(block, secret, seal_size);
+            bool is_near = (uintptr_t)next - (uintptr_t)block + word_span < 2 * word_span;
+            block = is_near ? gather(block, layout, seal_size, run) : next;
         }
+        batch.length = (size_t)(run - batch.runs);
+        shard_give(class_id, &batch);
     }
     return runs;
 }

@@ -186,40 +186,40 @@ static void survey(struct shard *shard, struct chunk *chunk)
     shard_set_idle(shard, chunk, chunk_find_idle(chunk));
 }
 
-/* Gives back the runs from the first that lie in its chunk, and returns the run after them. */
-static const struct run *give_to_chunk(struct shard *shard, struct chunk *chunk, size_t class_id,
-                                       const struct run *run, const struct run *end)
+/* Gives back the runs from the first that lie in the shard's chunks, and returns the run after. */
+static const struct run *give_to_shard(struct shard *shard, size_t class_id, const struct run *run,
+                                       const struct run *end)
 {
-    if (UNLIKELY(chunk->class_id != class_id))
-        output_fault("double free or corrupted free list", run->start);
-    if (chunk_is_full(chunk))
-        ring_append(&shard->classes[class_id].open, RING_HOME, chunk);
+    const struct size_class layout = size_classes[class_id];
     size_t blocks = 0;
-    for (; run < end && range_index_of(run->start) == chunk->index; run++) {
-        chunk_give(chunk, run);
+    for (; run < end && shard_owns(shard, run->chunk); run++) {
+        struct chunk *chunk = run->chunk;
+        bool was_full = chunk->out == layout.blocks;
+        chunk_give(run, class_id);
         blocks += run->count;
+        if (UNLIKELY(was_full))
+            ring_append(&shard->classes[class_id].open, RING_HOME, chunk);
+        if (LIKELY(chunk->out > chunk->survey_at) || (run + 1 < end && run[1].chunk == chunk))
+            continue;
+        if (chunk->out)
+            survey(shard, chunk);
+        else
+            retire(shard, chunk);
     }
     ADJUST(shard->classes[class_id].out, -blocks);
-    ADJUST(shard->out, -(blocks * size_classes[class_id].size));
-    if (!chunk->out)
-        retire(shard, chunk);
-    else if (chunk->out <= chunk->survey_at)
-        survey(shard, chunk);
+    ADJUST(shard->out, -(blocks * layout.size));
     return run;
 }
 
 void shard_give(size_t class_id, const struct batch *batch)
 {
     for (const struct run *run = batch->runs, *end = run + batch->length; run < end;) {
-        struct chunk *chunk = chunk_of(run->start);
-        size_t owner = PEEK(chunk->owner);
+        size_t owner = PEEK(run->chunk->owner);
         if (UNLIKELY(!owner))
-            output_fault("double free", run->start);
+            chunk_reject(run, class_id);
         struct shard *shard = &shards[owner - 1];
         lock_acquire(&shard->lock);
-        do
-            run = give_to_chunk(shard, chunk, class_id, run, end);
-        while (run < end && shard_owns(shard, chunk = chunk_of(run->start)));
+        run = give_to_shard(shard, class_id, run, end);
         retain_enforce(shard);
         lock_release(&shard->lock);
     }

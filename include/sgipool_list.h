@@ -45,12 +45,13 @@ struct sgipool_list {
     uint32_t reciprocal, bound; /* test for the start of a block; zeroes fail it */
     uint32_t fresh_end;         /* the low half of the address at which fresh stops */
     uintptr_t fresh;            /* blocks just cut from a chunk, handed out without being linked */
-};
+} __attribute__((aligned(32)));
 
 struct sgipool_cache {
     size_t hit_limit; /* requests of 1 to this many bytes may hit */
     uint64_t secret;
     struct sgipool_range range; /* a copy, which sgipool_free_miss brings up to date */
+    ptrdiff_t lookahead;        /* free prefetches this far from its block */
     struct sgipool_list lists[SGIPOOL_TAG_COUNT]; /* by tag, up to the last class in use */
 };
 

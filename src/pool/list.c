@@ -155,14 +155,14 @@ ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, si
 }
 
 /* Runs are gathered before any lock is taken. */
-ALWAYS_INLINE size_t spill(const char *block, size_t class_id, size_t seal_size)
+ALWAYS_INLINE struct course spill(const char *block, size_t class_id, size_t seal_size)
 {
     const struct size_class layout = size_classes[class_id];
     const uintptr_t word_span = (uintptr_t)WORD_BITS * layout.size;
     const uint64_t secret = chunk_secret;
     struct batch batch;
-    size_t runs = 0;
-    for (; block; runs += batch.length) {
+    struct course course = {0};
+    for (; block; course.runs += batch.length) {
         struct run *run = batch.runs;
         for (; block && run < batch.runs + COUNT_OF(batch.runs); run++) {
             size_t place = class_block_at(&layout, chunk_offset(block));
@@ -174,15 +174,18 @@ ALWAYS_INLINE size_t spill(const char *block, size_t class_id, size_t seal_size)
             __builtin_prefetch(chunk_word(run->chunk, run->word), 1);
             const char *next = follow_link(block, secret, seal_size);
             bool is_near = (uintptr_t)next - (uintptr_t)block + word_span < 2 * word_span;
-            block = is_near ? gather(block, layout, seal_size, run) : next;
+            if (is_near)
+                next = gather(block, layout, seal_size, run);
+            course.rises += (uintptr_t)next < (uintptr_t)block;
+            block = next;
         }
         batch.length = (size_t)(run - batch.runs);
         shard_give(class_id, &batch);
     }
-    return runs;
+    return course;
 }
 
-size_t list_spill(const void *first, size_t class_id)
+struct course list_spill(const void *first, size_t class_id)
 {
     return sgipool_has_seal(size_classes[class_id].size) ? spill(first, class_id, MALLOC_ALIGNMENT)
                                                          : spill(first, class_id, CLASS_STEP);
@@ -190,12 +193,13 @@ size_t list_spill(const void *first, size_t class_id)
 
 /* A list that only overflows shrinks, because each block on it may pin a page. Blocks that come
  * in long runs share their pages, so more of those may stay. */
-void list_overflow(struct free_list list)
+ptrdiff_t list_overflow(struct free_list list)
 {
     struct habit habit = *list.habit;
     void *first = list.hot->head;
     list.hot->head = NULL;
-    bool in_runs = list_spill(first, list.class_id) * LONG_RUN <= habit.capacity;
+    struct course course = list_spill(first, list.class_id);
+    bool in_runs = course.runs * LONG_RUN <= habit.capacity;
     habit.spilled = min_size(habit.spilled + habit.capacity, UINT16_MAX);
     habit.refills = 0;
     if (habit.spilled > greatest_capacity(list.class_id))
@@ -203,6 +207,9 @@ void list_overflow(struct free_list list)
             max_size(habit.capacity / 2, least_capacity(list.class_id) * (in_runs ? 4UL : 1));
     *list.habit = habit;
     list.hot->room = habit.capacity;
+    if (course.rises * 4 > course.runs * 3)
+        return SGIPOOL_PREFETCH_BYTES;
+    return course.rises * 4 < course.runs ? -SGIPOOL_PREFETCH_BYTES : 0;
 }
 
 void list_flush(struct free_list list)

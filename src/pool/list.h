@@ -27,12 +27,18 @@ void list_start(struct free_list list);
 
 /* Refills an empty list. False if no block was within reach. */
 bool list_refill(struct free_list list, struct shard *home, enum reach reach);
-/* Spills a full list, and adapts its capacity. */
-void list_overflow(struct free_list list);
+/* Spills a full list, and adapts its capacity. Returns where the blocks freed next will probably
+ * lie, as a distance from the last; 0 if they come in no order. */
+ptrdiff_t list_overflow(struct free_list list);
 /* Spills a list and starts it afresh. */
 void list_flush(struct free_list list);
-/* Spills the chain that starts at a block, and returns how many runs it made. */
-size_t list_spill(const void *first, size_t class_id);
+
+struct course {
+    size_t runs;
+    size_t rises; /* runs that lie above the one freed before them */
+};
+/* Spills the chain that starts at a block. */
+struct course list_spill(const void *first, size_t class_id);
 
 /* Aborts over a free block whose link or seal has been overwritten. */
 COLD _Noreturn void list_report_damage(const void *block);

@@ -68,6 +68,7 @@ void *pool_alloc(size_t class_id, enum reach reach)
             list_report_damage(list.hot->head);
         if (!enter())
             return NULL;
+        thread->cache.lookahead = 0;
         bool refilled = list_refill(list, thread->home, reach);
         gate_leave();
         if (!refilled)
@@ -127,7 +128,7 @@ void pool_free(void *block)
             return;
         }
         if (thread)
-            list_overflow(thread_list(thread, class_id));
+            thread->cache.lookahead = list_overflow(thread_list(thread, class_id));
         else
             spill_one(block, class_id);
         gate_leave();

@@ -2,7 +2,6 @@
 
 #include "alloc/limit.h"
 #include "base/settings.h"
-#include "libc/libc.h"
 #include "report/counters.h"
 #include "report/helper.h"
 #include "report/sampler.h"
@@ -13,18 +12,8 @@ static THREAD_LOCAL size_t sample_gap;
 
 static void *call_libc(const struct request *request)
 {
-    if (request->old)
-        return libc.realloc(request->old, request->size);
-    switch (request->call) {
-    case CALL_CALLOC:
-        return libc.calloc(1, request->size);
-    case CALL_MEMALIGN:
-        return libc.memalign(request->alignment, request->size);
-    case CALL_ALIGNED_ALLOC:
-        return libc.aligned_alloc(request->alignment, request->size);
-    default:
-        return libc.malloc(request->size);
-    }
+    return request->old ? libc.realloc(request->old, request->size)
+                        : large_ask(request->size, request->call, request->alignment);
 }
 
 /* A block that grows is exposed to sampling only by its growth. Its chance ends up the same, and

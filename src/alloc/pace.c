@@ -74,7 +74,8 @@ size_t pace_large(size_t size)
     if (ended) {
         balance_before_libc_grows(ended, size);
         large_spent = 0;
-        large_gap = draw_large_gap();
+        if (size < large_gap)
+            large_gap = draw_large_gap();
     }
     large_granted = pace.large_budget = counters_metering || overdue ? 0 : large_gap - large_spent;
     return ended;

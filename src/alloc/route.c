@@ -2,7 +2,6 @@
 
 #include "alloc/ahead.h"
 #include "alloc/anchor.h"
-#include "alloc/large.h"
 #include "alloc/oom.h"
 
 #include <errno.h>
@@ -42,11 +41,14 @@ static void *serve_small(struct request *request)
     return block;
 }
 
+/* A block that comes up again and again says nothing about how the heap moves. */
 static void *serve_large(struct request *request)
 {
+    static THREAD_LOCAL uintptr_t last_end;
     size_t gap_bytes = pace_large(request->size);
     void *block = serve(request);
-    if (block && gap_bytes) {
+    if (block && gap_bytes && (uintptr_t)block + request->size != last_end) {
+        last_end = (uintptr_t)block + request->size;
         anchor_look(request, block, gap_bytes);
         ahead_look(block, request->size, gap_bytes);
     }
@@ -87,7 +89,7 @@ void *route_counted(size_t size, enum call call, const void *caller)
                          : route_slowly(size, call, MALLOC_ALIGNMENT, caller ? caller : CALLER);
 }
 
-size_t route_usable_size(void *block)
+size_t route_usable_size_slowly(void *block)
 {
     if (pool_owns(block))
         return pool_block_size(block);
@@ -95,23 +97,28 @@ size_t route_usable_size(void *block)
     return block ? libc.malloc_usable_size(block) : 0;
 }
 
-static void *resize_in_libc(void *old, size_t size, const void *caller)
+/* A buffer that grows a little at a time is charged only for that. */
+void *route_realloc_large(void *old, size_t size, const void *caller)
 {
-    if (LIKELY(pace_spend(&pace.large_budget, size))) {
-        void *block = libc.realloc(old, size);
-        return block ? block : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
-    }
-    libc_resolve();
-    return serve_large(
-        &(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
+    if (UNLIKELY(size <= PEEK(pace_pooled_limit) || !pace.large_budget ||
+                 !pace_spend(&pace.large_budget,
+                             size <= 4 * KIB ? size : excess(size, libc.malloc_usable_size(old)))))
+        return route_realloc_slowly(old, size, caller ? caller : CALLER);
+    void *block = libc.realloc(old, size);
+    return LIKELY(block)
+               ? block
+               : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller ? caller : CALLER);
 }
 
 void *route_realloc_slowly(void *old, size_t size, const void *caller)
 {
     caller = caller ? caller : CALLER;
     bool pooled = pool_owns(old);
-    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX)
-        return resize_in_libc(old, size, caller);
+    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX) {
+        libc_resolve();
+        return serve_large(
+            &(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
+    }
     if (!size) {
         route_free(old);
         return NULL;

@@ -2,9 +2,8 @@
  * Anything unusual is a tail call into route.c. */
 #pragma once
 
+#include "alloc/large.h"
 #include "alloc/pace.h"
-#include "alloc/request.h"
-#include "libc/libc.h"
 #include "pool/pool.h"
 #include "report/counters.h"
 
@@ -28,7 +27,9 @@ COLD void *route_refused(size_t size, enum call call, size_t alignment, void *ol
                          const void *caller);
 void *route_realloc_slowly(void *old, size_t size, const void *caller);
 void route_free_slowly(void *block);
-size_t route_usable_size(void *block);
+/* For a block outside the pool's range. */
+void *route_realloc_large(void *old, size_t size, const void *caller);
+size_t route_usable_size_slowly(void *block);
 /* Returns whether anything was given back. */
 bool route_trim(size_t pad);
 
@@ -106,13 +107,13 @@ ALWAYS_INLINE void *route_counted_hit(size_t size, size_t step)
 /* For a pooled size that may not hit. */
 void *route_counted(size_t size, enum call call, const void *caller);
 
-ALWAYS_INLINE void *route_large(size_t size, enum call call, const void *caller)
+ALWAYS_INLINE void *route_large(size_t size, enum call call, size_t alignment, const void *caller)
 {
     if (!pace_spend(&pace.large_budget, size))
-        return route_slowly(size, call, MALLOC_ALIGNMENT, caller);
+        return route_slowly(size, call, alignment, caller);
     volatile size_t asked = size; /* a saved register would be pushed by the hit too */
-    void *block = call == CALL_CALLOC ? libc.calloc(1, size) : libc.malloc(size);
-    return LIKELY(block) ? block : route_refused(asked, call, MALLOC_ALIGNMENT, NULL, caller);
+    void *block = large_ask(size, call, alignment);
+    return LIKELY(block) ? block : route_refused(asked, call, alignment, NULL, caller);
 }
 
 ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
@@ -120,7 +121,7 @@ ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
     struct sgipool_cache *cache = sgipool_thread_cache;
     if (UNLIKELY(size - 1 >= cache->hit_limit)) {
         if (LIKELY(size > PEEK(pace_pooled_limit)))
-            return route_large(size, call, caller);
+            return route_large(size, call, MALLOC_ALIGNMENT, caller);
         if (!pace_may_hit(cache, size))
             return route_counted(size, call, caller);
     }
@@ -135,15 +136,13 @@ ALWAYS_INLINE void *route_aligned(size_t alignment, size_t size, enum call call)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
     size_t last = (size - 1) | (alignment - 1);
-    void *block;
-    if (last < cache->hit_limit && !(alignment & (alignment - 1))) {
-        block = route_hit(cache, last + 1);
-        return LIKELY(block) ? block : route_miss(size, call, alignment, CALLER);
+    if (LIKELY(!(alignment & (alignment - 1)))) {
+        void *block = route_try_hit(cache, last + 1);
+        if (LIKELY(block))
+            return block;
     }
-    if (last < PEEK(pace_pooled_limit) || !pace_spend(&pace.large_budget, size))
-        return route_slowly(size, call, alignment, CALLER);
-    block = (call == CALL_MEMALIGN ? libc.memalign : libc.aligned_alloc)(alignment, size);
-    return LIKELY(block) ? block : route_refused(size, call, alignment, NULL, CALLER);
+    return last < PEEK(pace_pooled_limit) ? route_slowly(size, call, alignment, CALLER)
+                                          : route_large(size, call, alignment, CALLER);
 }
 
 ALWAYS_INLINE void route_free_pooled(struct sgipool_cache *cache, size_t tag, void *block)
@@ -166,6 +165,26 @@ ALWAYS_INLINE void route_free(void *block)
         libc.free(block);
 }
 
+/* False is no proof of misuse. */
+ALWAYS_INLINE bool route_is_plainly_live(const struct sgipool_cache *cache, size_t tag,
+                                         const void *block)
+{
+    return class_starts_block(cache->lists[tag].reciprocal, cache->lists[tag].bound, block) &&
+           !sgipool_may_be_free(block, &cache->secret);
+}
+
+ALWAYS_INLINE size_t route_usable_size(void *block)
+{
+    size_t tag;
+    if (LIKELY(sgipool_find_tag(&range, block, &tag))) {
+        if (LIKELY(route_is_plainly_live(sgipool_thread_cache, tag, block)))
+            return size_classes[tag].size;
+    } else if (LIKELY(block && libc.malloc_usable_size)) {
+        return libc.malloc_usable_size(block);
+    }
+    return route_usable_size_slowly(block);
+}
+
 /* A block stays in place unless it would be half empty. */
 ALWAYS_INLINE bool route_still_fits(size_t size, size_t block_size)
 {
@@ -178,11 +197,13 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     struct sgipool_cache *cache = sgipool_thread_cache;
     if (!old)
         return route_alloc(size, CALL_REALLOC, TAIL_CALLER);
-    size_t tag = sgipool_tag_of(&range, old), old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
+    size_t tag;
+    if (UNLIKELY(!sgipool_find_tag(&range, old, &tag)))
+        return route_realloc_large(old, size, TAIL_CALLER);
+    size_t old_size = (tag - FIRST_CLASS + 1) * CLASS_STEP;
     struct sgipool_list *list = &cache->lists[tag];
     /* The last test admits only 16, 32, ... 128, the classes for which old_size is right. */
-    if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, old) ||
-                 sgipool_may_be_free(old, &cache->secret) ||
+    if (UNLIKELY(!route_is_plainly_live(cache, tag, old) ||
                  (old_size - MALLOC_ALIGNMENT) & ~(size_t)(STEPPED_SIZES - MALLOC_ALIGNMENT)))
         return route_realloc_slowly(old, size, TAIL_CALLER);
     if (route_still_fits(size, old_size))

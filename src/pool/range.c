@@ -6,11 +6,12 @@
 #define HUGE_PAGES_FROM (8 * MIB)
 
 enum {
-    GROWTH_NEED = 1,     /* chunks; growth asks for twice this ... */
-    GROWTH_DIVISOR = 16, /* ... plus this share of the heap, as in SGI's allocator */
-    MAX_HOLES = 4096,    /* each costs a mapping, of 65,530 that a process may have */
-    REFUSAL_PAUSE = 256, /* attempts that fail at once before the system is asked again */
-    MAX_COLLISIONS = 64, /* in one attempt to grow */
+    GROWTH_NEED = 1,       /* chunks; growth asks for twice this ... */
+    GROWTH_DIVISOR = 16,   /* ... plus this share of the heap, as in SGI's allocator */
+    FAULTING_DIVISOR = 64, /* huge pages on their way may add this share of the heap */
+    MAX_HOLES = 4096,      /* each costs a mapping, of 65,530 that a process may have */
+    REFUSAL_PAUSE = 256,   /* attempts that fail at once before the system is asked again */
+    MAX_COLLISIONS = 64,   /* in one attempt to grow */
 };
 
 struct sgipool_range range CACHE_ALIGNED;
@@ -22,7 +23,8 @@ static struct {
     struct {
         size_t count, lowest; /* no chunk below lowest has the tag */
     } held[TAG_EMPTY];
-    size_t taken; /* chunks that shards have */
+    size_t taken;    /* chunks that shards have */
+    size_t faulting; /* huge pages that the kernel is clearing */
     unsigned paused;
     size_t tags_mapped, records_mapped;
 } state CACHE_ALIGNED;
@@ -140,15 +142,19 @@ static bool deserves_huge_page(size_t first)
            span_of(first, TAG_CLEAN, HUGE_PAGE_CHUNKS) == HUGE_PAGE_CHUNKS;
 }
 
-/* Keeps the first chunk and leaves the others spare. The kernel clears the page while the lock is
- * open. */
+/* Keeps the first chunk and leaves the others spare. Threads that come meanwhile each take a page
+ * of their own, so the lock is opened only while those would add little to the heap. */
 static void take_huge_page(size_t first)
 {
     retag(first, HUGE_PAGE_CHUNKS, TAG_EMPTY);
-    lock_release(&state.lock);
     range_note_resident(HUGE_PAGE_SIZE);
+    bool open = ++state.faulting * HUGE_PAGE_CHUNKS * FAULTING_DIVISOR <= state.taken;
+    if (open)
+        lock_release(&state.lock);
     os_prefault_huge(range_address(first), HUGE_PAGE_SIZE);
-    lock_acquire(&state.lock);
+    if (open)
+        lock_acquire(&state.lock);
+    state.faulting--;
     retag(first + 1, HUGE_PAGE_CHUNKS - 1, TAG_SPARE);
 }
 

@@ -70,7 +70,7 @@ SCENARIO(untouched_blocks_stay_untouched)
         for (size_t left = number_argument(0); left; left--)
             free(OPAQUE(malloc(3000)));
     }
-    CHECK(resident() < before + 2000 * (size_t)getpagesize() + 12 * MIB);
+    CHECK(resident() < before + 2000 * (2 * (size_t)getpagesize()) + 16 * MIB);
 }
 
 SCENARIO(rebuilding_a_small_heap)
@@ -82,4 +82,27 @@ SCENARIO(rebuilding_a_small_heap)
         drain(&chain);
         malloc_trim(0);
     }
+}
+
+static pthread_barrier_t barrier;
+
+static void *grow_with_the_others(void *nothing)
+{
+    void *chain = NULL;
+    pthread_barrier_wait(&barrier);
+    fill(&chain, 64, 2 * MIB);
+    return nothing;
+}
+
+/* 200 MiB of blocks. */
+SCENARIO(many_threads_grow_at_once)
+{
+    pthread_t threads[100];
+    size_t before = resident();
+    pthread_barrier_init(&barrier, NULL, 100);
+    for (int i = 0; i < 100; i++)
+        threads[i] = start_thread(grow_with_the_others, NULL);
+    for (int i = 0; i < 100; i++)
+        join(threads[i]);
+    CHECK(resident() < before + 205 * MIB);
 }

@@ -34,3 +34,8 @@ def test_a_sparse_heap_gets_none(passing_blocks):
 
 def test_a_small_heap_gets_none():
     scenario("rebuilding_a_small_heap")
+
+
+def test_threads_that_grow_at_once_share_them():
+    for _ in range(5):
+        scenario("many_threads_grow_at_once")

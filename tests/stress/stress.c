@@ -4,7 +4,6 @@
 #include "model.h"
 
 #include <sgipool.h>
-#include <sys/syscall.h>
 #include <time.h>
 
 enum { THREADS = 64, STEPS = 4000 };
@@ -46,10 +45,11 @@ static void *work(void *seed)
     return NULL;
 }
 
-/* ThreadSanitizer's _exit would report the parent's unjoined threads as the child's leak. */
-static void leave_child(void)
+/* ThreadSanitizer knows that a child has lost the other threads only if one of them is running. */
+static void *stay(void *nothing)
 {
-    syscall(SYS_exit_group, 0);
+    pause();
+    return nothing;
 }
 
 static void disturb(void)
@@ -61,11 +61,11 @@ static void disturb(void)
     if (child == 0) {
 #ifdef __SANITIZE_THREAD__ /* its malloc, which serves sampled blocks, can hang in a child */
         if (getenv("SGIPOOL_SAMPLE"))
-            leave_child();
+            _exit(0);
 #endif
         for (size_t size = 8; size <= 128; size += 8)
             burst(size, 2000);
-        leave_child();
+        _exit(0);
     }
     check_child(child);
 }
@@ -74,6 +74,7 @@ SCENARIO(stress)
 {
     pthread_t threads[THREADS];
     size_t born = 0;
+    start_thread(stay, NULL);
     for (; born < THREADS; born++)
         threads[born] = start_thread(work, (void *)born);
     for (time_t end = time(NULL) + (time_t)number_argument(0); time(NULL) < end; born++) {

@@ -107,12 +107,16 @@ void thread_flush(struct thread *thread)
         list_flush(thread_list(thread, class_id));
 }
 
-/* During a fork the cache stays enrolled, for the next thread at this address. */
-static void at_thread_exit(void *thread)
+/* The key's value may be a dead thread's: glibc does not clear one that was set after the last
+ * round of destructors. During a fork the cache stays enrolled, for the next thread at this
+ * address. */
+static void at_thread_exit(void *value)
 {
+    (void)value;
+    struct thread *thread = thread_current();
     finished = true;
     sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
-    if (!gate_enter())
+    if (!thread || !gate_enter())
         return;
     thread_flush(thread);
     lock_acquire(&registry.lock);

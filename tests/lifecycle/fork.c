@@ -181,3 +181,59 @@ SCENARIO(from_a_signal_handler)
     work();
     CHECK(is_pooled(malloc(16)) || is_pooled(malloc(16)));
 }
+
+enum { CROWD = 12 };
+static pthread_barrier_t together;
+
+static void *leave_in_turn(void *place)
+{
+    pthread_barrier_wait(&together);
+    usleep(10000 * (uintptr_t)place);
+    return NULL;
+}
+
+/* A freed block stays on its thread's list, so no other thread may get it. */
+static void *check_own_list(void *place)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    static void *freed[CROWD];
+    pthread_mutex_lock(&turn);
+    void *block = malloc(32);
+    for (int other = 0; other < CROWD; other++)
+        CHECK(freed[other] != block);
+    freed[(uintptr_t)place] = is_pooled(block) ? block : NULL;
+    free(block);
+    pthread_mutex_unlock(&turn);
+    pthread_barrier_wait(&together);
+    return NULL;
+}
+
+static void run_crowd(uintptr_t count, void *(*life)(void *), int (*end)(pthread_t))
+{
+    pthread_t threads[CROWD];
+    pthread_barrier_init(&together, NULL, count);
+    for (uintptr_t place = 0; place < count; place++)
+        threads[place] = start_thread(life, (void *)place);
+    for (uintptr_t place = 0; place < count; place++)
+        end(threads[place]);
+}
+
+static int await(pthread_t thread)
+{
+    return pthread_join(thread, NULL);
+}
+
+/* A detached thread frees older threads' tables after its key destructors. If that is its first
+ * call, it leaves our key set on a stack that a later thread takes over. */
+SCENARIO(stacks_that_detached_threads_left)
+{
+    run_crowd(CROWD, leave_in_turn, pthread_detach);
+    usleep(400000);
+    pid_t child = fork();
+    if (child == 0) {
+        run_crowd(4, leave_in_turn, await);
+        run_crowd(CROWD, check_own_list, await);
+        _exit(0);
+    }
+    check_child(child);
+}

@@ -27,9 +27,9 @@ def test_life_cycle_with_every_feature_on(source, name):
     succeed(build(source), name, **EVERYTHING)
 
 
-@pytest.mark.parametrize("name", scenarios("lifecycle/threads.c"))
-def test_threads_whose_creation_never_reaches_libc(name):
-    succeed(build("lifecycle/threads.c"), name, MAX_SIZE=4096)
+@pytest.mark.parametrize("source, name", LIVES)
+def test_life_cycle_when_libcs_own_tables_are_pooled(source, name):
+    succeed(build(source), name, MAX_SIZE=4096)
 
 
 @pytest.mark.parametrize("max_size", [128, 4096])

@@ -11,6 +11,7 @@
 #define GREATEST_PROBE (64 * KIB) /* too small for a mapping of its own */
 #define NEARBY (128 * KIB)
 #define LEAST_EVIDENCE (2 * MIB)
+#define SURPLUS_SPAN (16 * MIB)
 
 enum { WATCHES = 64, HOLD_MS = 2000 };
 
@@ -26,23 +27,24 @@ static struct watch {
 /* 0 if there is no anchor. Sequentially consistent with the exchanges, so that whoever clears it
  * either finds a new anchor or is seen by the thread that dropped it. */
 static uint64_t lift_at;
+static bool has_surplus; /* set before lift_at and cleared after, so it never outlasts it */
 
 static void replace(struct watch *watch, void *anchor)
 {
     libc.free(__atomic_exchange_n(&watch->anchor, anchor, __ATOMIC_SEQ_CST));
 }
 
-static void lift_all(void)
+/* Returns whether there was a surplus. */
+static bool lift_all(void)
 {
     if (!__atomic_exchange_n(&lift_at, 0, __ATOMIC_SEQ_CST))
-        return;
-    int saved = errno;
+        return false;
     for (struct watch *watch = watches; watch < watches + WATCHES; watch++)
-        if (PEEK(watch->anchor)) {
+        if (__atomic_load_n(&watch->anchor, __ATOMIC_SEQ_CST)) {
             POKE(watch->active_at, os_now_ms());
             replace(watch, NULL);
         }
-    errno = saved;
+    return __atomic_exchange_n(&has_surplus, false, __ATOMIC_SEQ_CST);
 }
 
 /* No hole could hold the request, so another of its size should lie just above it. */
@@ -51,16 +53,19 @@ static void *probe(const struct request *request)
     return libc.malloc(min_size(max_size(request->size, LEAST_PROBE), GREATEST_PROBE));
 }
 
-static void drop(struct watch *watch, const struct request *request, uintptr_t start)
+static bool drop(struct watch *watch, const struct request *request, uintptr_t start)
 {
     void *anchor = probe(request);
     if ((uintptr_t)anchor - start > request->size + NEARBY) {
         libc.free(anchor);
-        return;
+        return false;
     }
     replace(watch, anchor);
+    if (start > PEEK(watch->low) + SURPLUS_SPAN)
+        __atomic_store_n(&has_surplus, true, __ATOMIC_SEQ_CST);
     __atomic_compare_exchange_n(&lift_at, &(uint64_t){0}, os_now_ms() + HOLD_MS, false,
                                 __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+    return true;
 }
 
 /* A block from one of libc's lists still starts with a link. */
@@ -99,21 +104,32 @@ static bool shows_pattern(struct watch *watch, uintptr_t start, size_t bytes)
     return BUMP(watch->again, bytes) > span / 2 * 3 + LEAST_EVIDENCE && span > os_page_size;
 }
 
-void anchor_look(const struct request *request, const void *block, size_t bytes)
+bool anchor_look(const struct request *request, const void *block, size_t bytes)
 {
     int saved = errno;
     uintptr_t start = (uintptr_t)block;
     struct watch *watch = &watches[start / REGION_SIZE % WATCHES];
-    if (is_new(request, block) && shows_pattern(watch, start, bytes))
-        drop(watch, request, start);
+    bool dropped =
+        is_new(request, block) && shows_pattern(watch, start, bytes) && drop(watch, request, start);
     errno = saved;
+    return dropped;
 }
 
+bool anchor_has_surplus(void)
+{
+    return PEEK(has_surplus);
+}
+
+/* Anchors cut a large heap into holes. A lasting block in a high one would hold all the others. */
 void anchor_expire(void)
 {
     uint64_t due = PEEK(lift_at);
-    if (UNLIKELY(due) && os_now_ms() >= due)
-        lift_all();
+    if (LIKELY(!due) || os_now_ms() < due)
+        return;
+    int saved = errno;
+    if (lift_all())
+        libc.malloc_trim(0);
+    errno = saved;
 }
 
 bool anchor_trim(size_t pad)

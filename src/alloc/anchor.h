@@ -5,8 +5,11 @@
 
 #include "alloc/request.h"
 
-/* Looks at a request that has ended a gap (see pace.h), before the program gets its block. */
-void anchor_look(const struct request *request, const void *block, size_t bytes);
+/* Looks at a request that has ended a gap (see pace.h), before the program gets its block. Returns
+ * whether it dropped an anchor. */
+bool anchor_look(const struct request *request, const void *block, size_t bytes);
+/* Whether the anchors may hold so much that even hits should watch the clock. */
+bool anchor_has_surplus(void);
 /* Lifts the anchors if their time is up. A pattern that goes on gets new ones in its next round. */
 void anchor_expire(void);
 /* malloc_trim for libc's heap, with the anchors lifted first. */

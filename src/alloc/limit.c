@@ -136,12 +136,6 @@ bool limit_admits(size_t bytes)
     return bytes <= room(false);
 }
 
-/* Several threads may each be about to take one. */
-bool limit_admits_huge_page(void)
-{
-    return settings.huge_pages && limit_admits(8 * HUGE_PAGE_SIZE);
-}
-
 bool limit_reserve(size_t bytes, size_t *reserved)
 {
     *reserved = 0;

@@ -8,8 +8,6 @@ bool limit_admits(size_t bytes);
 /* The same for a libc block. A big one is counted at once, so that two threads cannot both take
  * the last of the room; *reserved is what the caller must take off the count again. */
 bool limit_reserve(size_t bytes, size_t *reserved);
-/* Also false if SGIPOOL_HUGE_PAGES is off. */
-bool limit_admits_huge_page(void);
 
 /* Measures the memory outside malloc now. */
 void limit_measure(void);

@@ -1,6 +1,6 @@
 #include "alloc/pace.h"
 
-#include "alloc/ahead.h"
+#include "alloc/anchor.h"
 #include "alloc/balance.h"
 #include "base/os.h"
 #include "base/settings.h"
@@ -9,8 +9,9 @@
 #include "report/counters.h"
 #include "report/sampler.h"
 
-/* Bytes between looks at the clock while the pool holds a surplus. */
+/* Bytes between looks at the clock while the pool or the anchors hold a surplus. */
 #define SURPLUS_BUDGET (4 * KIB)
+#define LEAST_LARGE_GAP (512 * KIB)
 
 THREAD_LOCAL struct pace pace;
 size_t pace_pooled_limit, pace_hit_limit;
@@ -41,7 +42,7 @@ bool pace_small(size_t size)
     size_t spent = take_back_small_budget();
     bool sampled = settings.sample && sampler_is_due(&sample_gap, spent + size);
     size_t budget = settings.sample ? sample_gap : PTRDIFF_MAX;
-    if (pool_has_surplus())
+    if (pool_has_surplus() || anchor_has_surplus())
         budget = pool_expire() ? 0 : min_size(budget, SURPLUS_BUDGET);
     else
         pace_review(false);
@@ -57,7 +58,7 @@ static size_t draw_below(size_t bound)
 /* Uneven, so that looks cannot fall into step with the program's pattern of sizes. */
 static size_t draw_large_gap(void)
 {
-    return ahead_least_gap() + draw_below(ahead_least_gap());
+    return LEAST_LARGE_GAP + draw_below(LEAST_LARGE_GAP);
 }
 
 size_t pace_large(size_t size)
@@ -87,7 +88,7 @@ void pace_review(bool draining)
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    bool watch_clock = !draining && pool_has_surplus();
+    bool watch_clock = (!draining && pool_has_surplus()) || anchor_has_surplus();
     bool counted = watch_clock || settings.sample || settings.stats;
     thread->cache.hit_limit = counted ? 0 : PEEK(pace_hit_limit);
     if (watch_clock && pace.small_budget > SURPLUS_BUDGET) {

@@ -45,5 +45,5 @@ bool pace_small(size_t size);
 /* Large requests are looked at one in each gap of bytes, so in proportion to their size. If this
  * one ends a gap, returns the bytes that were asked for in it, and else 0. */
 size_t pace_large(size_t size);
-/* After a refill or spill: decides whether the thread may hit. */
+/* After a refill, a spill or a new anchor: decides whether the thread may hit. */
 void pace_review(bool draining);

@@ -9,9 +9,12 @@
 
 #include <string.h>
 
+/* Several threads may each be about to take a huge page. */
+#define HUGE_PAGE_MARGIN (8 * HUGE_PAGE_SIZE)
+
 static void *grow_pool(size_t class_id)
 {
-    bool huge = limit_admits_huge_page();
+    bool huge = settings.huge_pages && limit_admits(HUGE_PAGE_MARGIN);
     if (!huge && !limit_admits(CHUNK_SIZE))
         return NULL;
     balance_before_pool_grows();

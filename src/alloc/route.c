@@ -1,6 +1,5 @@
 #include "alloc/route.h"
 
-#include "alloc/ahead.h"
 #include "alloc/anchor.h"
 #include "alloc/oom.h"
 
@@ -41,17 +40,12 @@ static void *serve_small(struct request *request)
     return block;
 }
 
-/* A block that comes up again and again says nothing about how the heap moves. */
 static void *serve_large(struct request *request)
 {
-    static THREAD_LOCAL uintptr_t last_end;
     size_t gap_bytes = pace_large(request->size);
     void *block = serve(request);
-    if (block && gap_bytes && (uintptr_t)block + request->size != last_end) {
-        last_end = (uintptr_t)block + request->size;
-        anchor_look(request, block, gap_bytes);
-        ahead_look(block, request->size, gap_bytes);
-    }
+    if (block && gap_bytes && anchor_look(request, block, gap_bytes))
+        pace_review(false);
     return block;
 }
 

@@ -1,4 +1,4 @@
-/* Which heaps get huge pages. Each scenario that should get some prints how many bytes it got. */
+/* The pool's huge pages. */
 #include "check.h"
 
 #include <sys/prctl.h>
@@ -7,81 +7,31 @@
 static void check_mappings_near(const void *block)
 {
     char line[512];
-    bool inside = false, has_huge_pages = false;
+    bool inside = false;
     int mappings = 0;
     for (FILE *maps = fopen("/proc/self/smaps", "r"); fgets(line, sizeof line, maps);) {
         char *rest;
         uintptr_t start = strtoul(line, &rest, 16);
         if (*rest == '-')
-            inside = start - ((uintptr_t)block - 64 * MIB) < 64 * MIB;
-        if (strncmp(line, "AnonHugePages:", 14) == 0)
-            has_huge_pages = strtoul(line + 14, NULL, 10);
+            inside = start - ((uintptr_t)block - 100 * MIB) < 200 * MIB;
         if (inside && strncmp(line, "VmFlags:", 8) == 0) {
-            CHECK(strstr(line, " nh") || !has_huge_pages);
+            CHECK(strstr(line, " nh"));
             mappings++;
         }
     }
-    CHECK(mappings > 0 && mappings < 10);
+    CHECK(mappings > 0 && mappings < 5);
 }
 
-static void *fill_densely(void *nothing)
-{
-    void *chain = NULL;
-    size_t size = number_argument(0), before = resident();
-    fill(&chain, size, 6 * MIB);
-    CHECK(huge() == 0);
-    fill(&chain, size, 50 * MIB);
-    dprintf(STDOUT_FILENO, "%zu\n", huge());
-    CHECK(resident() < before + 60 * MIB);
-    check_mappings_near(chain);
-    for (char *block = chain; block; block = *(char **)block)
-        CHECK(block[size - 1] == 1);
-    drain(&chain);
-    malloc_trim(0);
-    CHECK(resident() < before + 6 * MIB);
-    return nothing;
-}
-
-/* Argument of these three: SIZE */
+/* Prints how much of a large heap is in huge pages. With an argument, the process forbids them. */
 SCENARIO(a_dense_heap)
 {
-    fill_densely(NULL);
-}
-
-SCENARIO(a_dense_heap_in_a_thread)
-{
-    join(start_thread(fill_densely, NULL));
-}
-
-SCENARIO(a_process_that_forbids_them)
-{
-    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
-    fill_densely(NULL);
-}
-
-/* Like a server that gives each connection a stack, and makes passing use of smaller blocks. */
-SCENARIO(untouched_blocks_stay_untouched)
-{
     void *chain = NULL;
-    fill(&chain, 1000, 40 * MIB);
-    size_t before = resident();
-    for (int connection = 0; connection < 2000; connection++) {
-        *(char *)OPAQUE(malloc(64 * KIB)) = 1;
-        for (size_t left = number_argument(0); left; left--)
-            free(OPAQUE(malloc(3000)));
-    }
-    CHECK(resident() < before + 2000 * (2 * (size_t)getpagesize()) + 16 * MIB);
-}
-
-SCENARIO(rebuilding_a_small_heap)
-{
-    for (int round = 0; round < 30; round++) {
-        void *chain = NULL;
-        fill(&chain, 2000, 12 * MIB);
-        CHECK(huge() == 0);
-        drain(&chain);
-        malloc_trim(0);
-    }
+    CHECK(!arguments[0] || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
+    fill(&chain, 64, 6 * MIB);
+    CHECK(huge() == 0);
+    fill(&chain, 64, 50 * MIB);
+    printf("%zu\n", huge());
+    check_mappings_near(chain);
 }
 
 static pthread_barrier_t barrier;

@@ -56,12 +56,34 @@ SCENARIO(two_rounds_are_no_pattern)
     CHECK(resident() < before + 5 * MIB);
 }
 
-SCENARIO(the_pattern_is_forgotten)
+SCENARIO(a_small_pattern_is_forgotten_at_a_refill)
 {
+    bytes = 8 * MIB;
     size_t before = run_until_kept();
     usleep(2100000);
     fill_and_drain(64, 64 * KIB);
+    CHECK(resident() < before + 2 * MIB);
+}
+
+SCENARIO(a_large_one_is_forgotten_on_hits_alone)
+{
+    bytes = 160 * MIB;
+    free(OPAQUE(malloc(64)));
+    size_t before = run_until_kept();
+    one_round(NULL);
+    OPAQUE(malloc(200)); /* lasts, and may lie above most of the free memory */
+    usleep(2100000);
+    for (int i = 0; i < 200; i++)
+        free(OPAQUE(malloc(64)));
     CHECK(resident() < before + 5 * MIB);
+}
+
+SCENARIO(large_blocks_are_still_mapped_one_by_one)
+{
+    size_t before = run_until_kept();
+    for (int i = 0; i < 1000; i++)
+        OPAQUE(calloc(1, 200 * KIB));
+    CHECK(resident() < before + 2 * bytes + 1000 * (size_t)getpagesize());
 }
 
 SCENARIO(trim_gives_the_addresses_back_too)

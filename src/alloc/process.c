@@ -5,6 +5,7 @@
 #include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
+#include "libc/libc.h"
 #include "pool/pool.h"
 #include "pool/thread.h"
 #include "report/counters.h"
@@ -52,6 +53,7 @@ __attribute__((constructor(101))) static void start(void)
     settings_read(environ);
     start_features();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
+    thread_exit_hook = libc_before_thread_exit;
     pool_start(settings.max_size);
     pace_start();
     oom_start();

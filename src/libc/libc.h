@@ -29,5 +29,8 @@ extern HIDDEN struct libc_functions libc;
  * can exist yet, because making either allocates. */
 void libc_resolve(void);
 
+/* Makes the call that glibc expects of any thread that has allocated. */
+void libc_before_thread_exit(void);
+
 /* Bytes in libc's live blocks. Takes libc's locks and walks its free lists. */
 size_t libc_live(void);

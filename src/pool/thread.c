@@ -16,6 +16,7 @@ THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = (struct sgipool_cache 
 static THREAD_LOCAL bool finished;
 
 size_t thread_class_end;
+void (*thread_exit_hook)(void);
 
 static struct {
     struct lock lock;
@@ -116,6 +117,8 @@ static void at_thread_exit(void *value)
     struct thread *thread = thread_current();
     finished = true;
     sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
+    if (thread_exit_hook)
+        thread_exit_hook();
     if (!thread || !gate_enter())
         return;
     thread_flush(thread);

@@ -18,6 +18,9 @@ struct thread {
 /* Tags from this one upwards have no list. */
 extern HIDDEN size_t thread_class_end;
 
+/* If set, runs as a thread that has used the pool exits. */
+extern HIDDEN void (*thread_exit_hook)(void);
+
 void thread_start(size_t largest);
 
 /* The caller's cache, made on first use. NULL before start-up, after the thread's exit hook, and

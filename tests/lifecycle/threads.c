@@ -106,3 +106,27 @@ SCENARIO(libc_is_set_up_before_a_second_thread)
     char *theirs = join(start_thread(ask_libc, NULL)), *ours = ask_libc(NULL);
     CHECK(ours < (char *)sbrk(0) && theirs > (char *)sbrk(0));
 }
+
+static pthread_barrier_t crowd;
+
+static void *only_small_blocks(void *nothing)
+{
+    free(OPAQUE(malloc(32)));
+    pthread_barrier_wait(&crowd);
+    return nothing;
+}
+
+/* More of them than glibc keeps stacks for, so each frees another's tables as it exits. */
+SCENARIO(detached_threads_leave_nothing)
+{
+    size_t before = 0;
+    pthread_barrier_init(&crowd, NULL, 17);
+    for (int round = 0; round < 300; round++) {
+        before = round == 50 ? resident() : before;
+        for (int i = 0; i < 16; i++)
+            pthread_detach(start_thread(only_small_blocks, NULL));
+        pthread_barrier_wait(&crowd);
+        usleep(500);
+    }
+    CHECK(resident() < before + 1500 * KIB);
+}

@@ -71,7 +71,10 @@ SCENARIO(a_large_one_is_forgotten_on_hits_alone)
     free(OPAQUE(malloc(64)));
     size_t before = run_until_kept();
     one_round(NULL);
-    OPAQUE(malloc(200)); /* lasts, and may lie above most of the free memory */
+    void *chain = NULL;
+    fill(&chain, size, bytes / 4 * 3);
+    OPAQUE(malloc(size)); /* lasts, above much of the free memory */
+    drain(&chain);
     usleep(2100000);
     for (int i = 0; i < 200; i++)
         free(OPAQUE(malloc(64)));

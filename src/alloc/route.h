@@ -148,7 +148,8 @@ ALWAYS_INLINE void *route_aligned(size_t alignment, size_t size, enum call call)
 ALWAYS_INLINE void route_free_pooled(struct sgipool_cache *cache, size_t tag, void *block)
 {
     struct sgipool_list *list = &cache->lists[tag];
-    __builtin_prefetch((char *)block + cache->lookahead, 1);
+    if (UNLIKELY(cache->lookahead))
+        __builtin_prefetch((char *)block + cache->lookahead, 1);
     if (UNLIKELY(!class_starts_block(list->reciprocal, list->bound, block) ||
                  !sgipool_push(cache, list, block, MALLOC_ALIGNMENT)))
         route_free_slowly(block);

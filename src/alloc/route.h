@@ -170,8 +170,9 @@ ALWAYS_INLINE void route_free(void *block)
 ALWAYS_INLINE bool route_is_plainly_live(const struct sgipool_cache *cache, size_t tag,
                                          const void *block)
 {
-    return class_starts_block(cache->lists[tag].reciprocal, cache->lists[tag].bound, block) &&
-           !sgipool_may_be_free(block, &cache->secret);
+    const struct sgipool_list *list = &cache->lists[tag];
+    return LIKELY(class_starts_block(list->reciprocal, list->bound, block)) &&
+           LIKELY(!sgipool_may_be_free(block, &cache->secret));
 }
 
 ALWAYS_INLINE size_t route_usable_size(void *block)

@@ -67,7 +67,7 @@ static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted
         }
         POKE(*chunk_word(chunk, word), left);
         chunk->first_word = (uint16_t)word;
-        batch->runs[batch->length++] = (struct run){chunk, bits ^ left, count, word};
+        batch->runs[batch->length++] = (struct run){chunk, bits ^ left, chunk->index, word, count};
         taken += count;
     }
     return taken;

@@ -32,9 +32,10 @@ _Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a p
 /* Up to 64 neighbouring blocks on their way between a bitmap and a list. */
 struct run {
     struct chunk *chunk;
-    uint64_t bits; /* never zero */
-    uint32_t count;
-    uint32_t word; /* the place in the bitmap */
+    uint64_t bits;  /* never zero */
+    uint32_t index; /* the chunk's, whose record another core may be writing */
+    uint16_t word;  /* the place in the bitmap */
+    uint16_t count;
 };
 
 struct batch {
@@ -121,7 +122,7 @@ ALWAYS_INLINE bool chunk_is_full(const struct chunk *chunk)
 /* The block that bit 0 stands for. */
 ALWAYS_INLINE char *run_start(const struct run *run, size_t size)
 {
-    return range_address(run->chunk->index) + (size_t)run->word * WORD_BITS * size;
+    return range_address(run->index) + (size_t)run->word * WORD_BITS * size;
 }
 
 /* With the owner's lock held. */

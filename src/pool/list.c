@@ -168,8 +168,8 @@ ALWAYS_INLINE struct course spill(const char *block, size_t class_id, size_t sea
             size_t place = class_block_at(&layout, chunk_offset(block));
             if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks) || place >= layout.blocks))
                 list_report_damage(block);
-            *run = (struct run){chunk_of(block), (uint64_t)1 << place % WORD_BITS, 1,
-                                place / WORD_BITS};
+            *run = (struct run){chunk_of(block), (uint64_t)1 << place % WORD_BITS,
+                                range_index_of(block), place / WORD_BITS, 1};
             __builtin_prefetch(run->chunk, 1);
             __builtin_prefetch(chunk_word(run->chunk, run->word), 1);
             const char *next = follow_link(block, secret, seal_size);

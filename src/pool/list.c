@@ -42,11 +42,20 @@ void list_report_damage(const void *block)
     output_fault("corrupted free list (write after free or double free)", block);
 }
 
+/* This short loop keeps more cache misses in flight than the linking can. */
+ALWAYS_INLINE void prefetch_runs(const struct batch *batch, size_t size)
+{
+    for (const struct run *run = batch->runs + batch->length; run-- > batch->runs;)
+        for (uint64_t bits = run->bits; bits; bits &= bits - 1)
+            __builtin_prefetch(run_start(run, size) + (size_t)__builtin_ctzl(bits) * size, 1);
+}
+
 /* Links the runs in address order. seal_size lets the compiler drop the test for a seal. */
 ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t seal_size)
 {
     const uint64_t secret = chunk_secret;
     void *next = NULL;
+    prefetch_runs(batch, size);
     for (const struct run *run = batch->runs + batch->length; run-- > batch->runs;) {
         char *start = run_start(run, size);
         for (uint64_t bits = run->bits; bits;) {

@@ -118,6 +118,14 @@ size_t pool_block_size(const void *block)
     return size_classes[class_of_live(block, "use after free or double free")].size;
 }
 
+/* Ahead of another shard's block may lie blocks that its thread is still writing. */
+static void overflow(struct thread *thread, size_t class_id, const void *block)
+{
+    ptrdiff_t lookahead = list_overflow(thread_list(thread, class_id));
+    thread->cache.lookahead =
+        lookahead && shard_owns(thread->home, chunk_of(block)) ? lookahead : 0;
+}
+
 void pool_free(void *block)
 {
     size_t class_id = class_of_live(block, "double free");
@@ -128,7 +136,7 @@ void pool_free(void *block)
             return;
         }
         if (thread)
-            thread->cache.lookahead = list_overflow(thread_list(thread, class_id));
+            overflow(thread, class_id, block);
         else
             spill_one(block, class_id);
         gate_leave();

@@ -22,8 +22,8 @@ static void run_rounds(size_t count, bool in_threads)
         in_threads ? join(start_thread(one_round, NULL)) : one_round(NULL);
 }
 
-/* Arguments: SIZE KIB malloc|calloc main|threads. The least of several tries counts, since the
- * anchors are lifted now and then. */
+/* Arguments: SIZE KIB malloc|calloc main|threads. Anchors are placed by sampling, so it takes some
+ * rounds, and the tip of the heap may go on faulting. */
 SCENARIO(rounds_stop_faulting)
 {
     size = number_argument(0);
@@ -33,7 +33,7 @@ SCENARIO(rounds_stop_faulting)
         CHECK(tries < 8 + 100 * MIB / bytes);
         long before = faults();
         run_rounds(2, strcmp(arguments[3], "threads") == 0);
-        if ((size_t)(faults() - before) < bytes / (size_t)getpagesize() / 20)
+        if ((size_t)(faults() - before) < bytes / (size_t)getpagesize() / 4)
             return;
     }
 }

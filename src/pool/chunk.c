@@ -105,6 +105,11 @@ void chunk_reject(const struct run *run, size_t class_id)
                  run_start(run, size) + (size_t)__builtin_ctzl(run->bits & ~out) * size);
 }
 
+void block_report_damage(const void *block)
+{
+    output_fault("corrupted free list (write after free or double free)", block);
+}
+
 bool chunk_holds_free(const struct chunk *chunk, const void *block)
 {
     size_t place = class_block_at(&size_classes[chunk->class_id], chunk_offset(block));

@@ -61,6 +61,8 @@ struct appetite {
 void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted);
 /* Aborts, and names the first block of the run that is not out. */
 COLD _Noreturn void chunk_reject(const struct run *run, size_t class_id);
+/* Aborts over a free block whose link or seal has been overwritten. */
+COLD _Noreturn void block_report_damage(const void *block);
 bool chunk_holds_free(const struct chunk *chunk, const void *block);
 
 /* The resident pages that hold only free blocks. */

@@ -1,12 +1,12 @@
 #include "pool/list.h"
 
-#include "base/output.h"
+#include "pool/spill.h"
 
 /* A batch is linked and then handed out, so it should still be in the first-level cache. */
 #define GREATEST_LINKED_BYTES (16 * KIB)
 #define GREATEST_LIST_BYTES MIB
 
-enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4, LONG_RUN = 8, PREFETCH_BLOCKS = 8 };
+enum { GREATEST_LINKED = 320, DRAINING_REFILLS = 4, LONG_RUN = 8 };
 
 /* The lesser of a count of blocks and the count that fills these bytes. */
 static uint16_t fit(size_t blocks, size_t bytes, size_t class_id)
@@ -37,11 +37,6 @@ void list_start(struct free_list list)
     };
 }
 
-void list_report_damage(const void *block)
-{
-    output_fault("corrupted free list (write after free or double free)", block);
-}
-
 /* This short loop keeps more cache misses in flight than the linking can. */
 ALWAYS_INLINE void prefetch_runs(const struct batch *batch, size_t size)
 {
@@ -62,7 +57,7 @@ ALWAYS_INLINE void *link_runs(const struct batch *batch, size_t size, size_t sea
             size_t place = 63 ^ (size_t)__builtin_clzl(bits);
             void *block = start + place * size;
             if (UNLIKELY(!block_is_intact(block, seal_size)))
-                list_report_damage(block);
+                block_report_damage(block);
             sgipool_set_next(block, secret, next, seal_size);
             next = block;
             bits ^= (uint64_t)1 << place;
@@ -108,98 +103,6 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach)
     return true;
 }
 
-/* Follows the list for as long as it leads to the neighbour at stride, and returns how many steps
- * that was. The processor can run ahead here, since no address waits for a link to load. */
-ALWAYS_INLINE size_t count_neighbours(const char *block, ptrdiff_t stride, size_t most,
-                                      size_t seal_size)
-{
-    const uint64_t secret = chunk_secret;
-    size_t steps = 0;
-    for (; steps < most && block_is_intact(block, seal_size); steps++, block += stride)
-        if (sgipool_next(block, secret, seal_size) != CONCEAL(block + stride))
-            break;
-    return steps;
-}
-
-ALWAYS_INLINE const char *follow_link(const char *block, uint64_t secret, size_t seal_size)
-{
-    const char *next = CONCEAL(sgipool_next(block, secret, seal_size));
-    if (UNLIKELY(!block_is_intact(block, seal_size)))
-        list_report_damage(block);
-    return next;
-}
-
-/* Fills the run with the blocks at the front of a list that share its word. Returns the rest. */
-ALWAYS_INLINE const char *gather(const char *block, struct size_class layout, size_t seal_size,
-                                 struct run *run)
-{
-    const uint64_t secret = chunk_secret;
-    const size_t size = layout.size, first = (size_t)run->word * WORD_BITS;
-    const size_t places = min_size(WORD_BITS, layout.blocks - first);
-    const char *start = block - chunk_offset(block) + first * size;
-    size_t count = 0;
-    uint64_t bits = 0;
-    if (block == start) {
-        count = count_neighbours(block, (ptrdiff_t)size, places - 1, seal_size);
-        bits = low_bits(count);
-        block += count * size;
-    } else if (block == start + (places - 1) * size) {
-        count = count_neighbours(block, -(ptrdiff_t)size, places - 1, seal_size);
-        bits = low_bits(places) & ~low_bits(places - count);
-        block -= count * size;
-    }
-    for (size_t distance; (distance = (uintptr_t)block - (uintptr_t)start) < places * size;
-         count++) {
-        __builtin_prefetch(block - PREFETCH_BLOCKS * size);
-        __builtin_prefetch(block + PREFETCH_BLOCKS * size);
-        uint64_t bit = (uint64_t)1 << class_block_at(&layout, distance);
-        if (UNLIKELY(bits & bit))
-            list_report_damage(block);
-        bits |= bit;
-        block = follow_link(block, secret, seal_size);
-    }
-    run->bits = bits;
-    run->count = count;
-    return block;
-}
-
-/* Runs are gathered before any lock is taken. */
-ALWAYS_INLINE struct course spill(const char *block, size_t class_id, size_t seal_size)
-{
-    const struct size_class layout = size_classes[class_id];
-    const uintptr_t word_span = (uintptr_t)WORD_BITS * layout.size;
-    const uint64_t secret = chunk_secret;
-    struct batch batch;
-    struct course course = {0};
-    for (; block; course.runs += batch.length) {
-        struct run *run = batch.runs;
-        for (; block && run < batch.runs + COUNT_OF(batch.runs); run++) {
-            size_t place = class_block_at(&layout, chunk_offset(block));
-            if (UNLIKELY(range_index_of(block) >= PEEK(range.chunks) || place >= layout.blocks))
-                list_report_damage(block);
-            *run = (struct run){chunk_of(block), (uint64_t)1 << place % WORD_BITS,
-                                range_index_of(block), place / WORD_BITS, 1};
-            __builtin_prefetch(run->chunk, 1);
-            __builtin_prefetch(chunk_word(run->chunk, run->word), 1);
-            const char *next = follow_link(block, secret, seal_size);
-            bool is_near = (uintptr_t)next - (uintptr_t)block + word_span < 2 * word_span;
-            if (is_near)
-                next = gather(block, layout, seal_size, run);
-            course.rises += (uintptr_t)next < (uintptr_t)block;
-            block = next;
-        }
-        batch.length = (size_t)(run - batch.runs);
-        shard_give(class_id, &batch);
-    }
-    return course;
-}
-
-struct course list_spill(const void *first, size_t class_id)
-{
-    return sgipool_has_seal(size_classes[class_id].size) ? spill(first, class_id, MALLOC_ALIGNMENT)
-                                                         : spill(first, class_id, CLASS_STEP);
-}
-
 /* A list that only overflows shrinks, because each block on it may pin a page. Blocks that come
  * in long runs share their pages, so more of those may stay. */
 ptrdiff_t list_overflow(struct free_list list)
@@ -207,7 +110,7 @@ ptrdiff_t list_overflow(struct free_list list)
     struct habit habit = *list.habit;
     void *first = list.hot->head;
     list.hot->head = NULL;
-    struct course course = list_spill(first, list.class_id);
+    struct course course = spill_chain(first, list.class_id);
     bool in_runs = course.runs * LONG_RUN <= habit.capacity;
     habit.spilled = min_size(habit.spilled + habit.capacity, UINT16_MAX);
     habit.refills = 0;
@@ -231,7 +134,7 @@ void list_flush(struct free_list list)
         old.head = (void *)old.fresh;
     }
     if (old.head)
-        list_spill(old.head, list.class_id);
+        spill_chain(old.head, list.class_id);
 }
 
 /* The owner writes these words plainly, so that programs can inline the hit. They are aligned, so

@@ -1,5 +1,5 @@
-/* The two slow halves of a thread's free list: refill turns bits into links, spill turns links
- * into bits. Both run inside the gate. */
+/* The slow side of a thread's free list: refill, overflow, and what it learns from them. All of it
+ * runs inside the gate. */
 #pragma once
 
 #include "pool/shard.h"
@@ -32,16 +32,6 @@ bool list_refill(struct free_list list, struct shard *home, enum reach reach);
 ptrdiff_t list_overflow(struct free_list list);
 /* Spills a list and starts it afresh. */
 void list_flush(struct free_list list);
-
-struct course {
-    size_t runs;
-    size_t rises; /* runs that lie above the one freed before them */
-};
-/* Spills the chain that starts at a block. */
-struct course list_spill(const void *first, size_t class_id);
-
-/* Aborts over a free block whose link or seal has been overwritten. */
-COLD _Noreturn void list_report_damage(const void *block);
 
 /* Linked and fresh blocks together. A snapshot, if the list is another thread's. */
 size_t list_length(struct free_list list);

@@ -4,6 +4,7 @@
 #include "base/output.h"
 #include "pool/list.h"
 #include "pool/retain.h"
+#include "pool/spill.h"
 #include "pool/thread.h"
 
 /* A chain of blocks that were freed while the gate was closed. */
@@ -21,7 +22,7 @@ void pool_start(size_t largest)
 static void spill_one(void *block, size_t class_id)
 {
     sgipool_set_next(block, chunk_secret, NULL, size_classes[class_id].size);
-    list_spill(block, class_id);
+    spill_chain(block, class_id);
 }
 
 /* The release pairs with the acquire in spill_deferred. */
@@ -40,7 +41,7 @@ static NOINLINE void spill_deferred(void)
          block = next) {
         size_t class_id = chunk_of(block)->class_id, size = size_classes[class_id].size;
         if (!block_is_intact(block, size))
-            list_report_damage(block);
+            block_report_damage(block);
         next = sgipool_next(block, chunk_secret, size);
         spill_one(block, class_id);
     }
@@ -65,7 +66,7 @@ void *pool_alloc(size_t class_id, enum reach reach)
         if ((block = sgipool_pop(&thread->cache, list.hot, size_classes[class_id].size)))
             return block;
         if (list.hot->head)
-            list_report_damage(list.hot->head);
+            block_report_damage(list.hot->head);
         if (!enter())
             return NULL;
         thread->cache.lookahead = 0;

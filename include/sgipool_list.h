@@ -58,7 +58,7 @@ struct sgipool_cache {
 /* The name carries the version of everything in this file, so that a program built against
  * another layout fails to load. Never NULL: a thread without lists has a cache that always misses.
  */
-#define sgipool_thread_cache sgipool_thread_cache_layout1
+#define sgipool_thread_cache sgipool_thread_cache_layout2
 extern SGIPOOL_DATA __thread struct sgipool_cache *sgipool_thread_cache
     __attribute__((tls_model("initial-exec")));
 

@@ -12,7 +12,7 @@ EXPORTS = """
 """.split()
 API = """
     sgipool_alloc_aligned sgipool_alloc_miss sgipool_free_miss sgipool_free_unsized
-    sgipool_get_stats sgipool_set_oom_handler sgipool_trim sgipool_thread_cache_layout1
+    sgipool_get_stats sgipool_set_oom_handler sgipool_trim sgipool_thread_cache_layout2
 """.split()
 
 

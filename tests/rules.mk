@@ -21,7 +21,7 @@ test:
 
 test-programs:
 	@scripts/install-packages build test && scripts/install-packages programs
-	@$(MAKE) -s all
+	@$(MAKE) -s all checked
 	$(PYTEST) tests/programs $(TESTS)
 
 test-soak: all checked

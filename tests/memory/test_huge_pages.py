@@ -5,14 +5,13 @@ from harness import MIB, build, succeed
 
 MODE = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
-pytestmark = pytest.mark.skipif(not MODE.exists() or "[never]" in MODE.read_text(),
-                                reason="huge pages are off here")
-
 
 def scenario(*words, **settings):
     return succeed(build("memory/huge.c"), *words, **settings).stdout
 
 
+@pytest.mark.skipif(not MODE.exists() or "[never]" in MODE.read_text(),
+                    reason="huge pages are off here")
 @pytest.mark.parametrize("settings", [{}, {"LIMIT": "1G"}], ids=str)
 def test_a_large_heap_gets_them(settings):
     assert int(scenario("a_dense_heap", **settings)) >= 2 * MIB

@@ -75,7 +75,7 @@ size_t pace_large(size_t size)
     if (ended) {
         balance_before_libc_grows(ended, size);
         large_spent = 0;
-        if (size < large_gap)
+        if (size < large_gap) /* a greater request ends any gap, so a new one gains nothing */
             large_gap = draw_large_gap();
     }
     large_granted = pace.large_budget = counters_metering || overdue ? 0 : large_gap - large_spent;

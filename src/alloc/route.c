@@ -91,17 +91,23 @@ size_t route_usable_size_slowly(void *block)
     return block ? libc.malloc_usable_size(block) : 0;
 }
 
-/* A buffer that grows a little at a time is charged only for that. */
+/* A big buffer that grows a little at a time is charged only for that. Without a budget, libc may
+ * not be resolved yet. */
+static bool spend_on_resize(void *old, size_t size)
+{
+    if (!pace.large_budget)
+        return false;
+    size_t charge = size <= 4 * KIB ? size : excess(size, libc.malloc_usable_size(old));
+    return pace_spend(&pace.large_budget, charge);
+}
+
 void *route_realloc_large(void *old, size_t size, const void *caller)
 {
-    if (UNLIKELY(size <= PEEK(pace_pooled_limit) || !pace.large_budget ||
-                 !pace_spend(&pace.large_budget,
-                             size <= 4 * KIB ? size : excess(size, libc.malloc_usable_size(old)))))
-        return route_realloc_slowly(old, size, caller ? caller : CALLER);
+    caller = caller ? caller : CALLER;
+    if (UNLIKELY(size <= PEEK(pace_pooled_limit) || !spend_on_resize(old, size)))
+        return route_realloc_slowly(old, size, caller);
     void *block = libc.realloc(old, size);
-    return LIKELY(block)
-               ? block
-               : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller ? caller : CALLER);
+    return LIKELY(block) ? block : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
 }
 
 void *route_realloc_slowly(void *old, size_t size, const void *caller)

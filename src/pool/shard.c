@@ -1,6 +1,5 @@
 #include "pool/shard.h"
 
-#include "base/output.h"
 #include "pool/retain.h"
 
 /* Blocks from another shard share cache lines with its threads, so only a glut is worth taking. */
@@ -190,11 +189,10 @@ static void survey(struct shard *shard, struct chunk *chunk)
 static const struct run *give_to_shard(struct shard *shard, size_t class_id, const struct run *run,
                                        const struct run *end)
 {
-    const struct size_class layout = size_classes[class_id];
     size_t blocks = 0;
     for (; run < end && shard_owns(shard, run->chunk); run++) {
         struct chunk *chunk = run->chunk;
-        bool was_full = chunk->out == layout.blocks;
+        bool was_full = chunk_is_full(chunk);
         chunk_give(run, class_id);
         blocks += run->count;
         if (UNLIKELY(was_full))
@@ -207,7 +205,7 @@ static const struct run *give_to_shard(struct shard *shard, size_t class_id, con
             retire(shard, chunk);
     }
     ADJUST(shard->classes[class_id].out, -blocks);
-    ADJUST(shard->out, -(blocks * layout.size));
+    ADJUST(shard->out, -(blocks * size_classes[class_id].size));
     return run;
 }
 

@@ -1,7 +1,7 @@
 #include "alloc/large.h"
 
-#include "alloc/limit.h"
 #include "base/settings.h"
+#include "limit/limit.h"
 #include "report/counters.h"
 #include "report/helper.h"
 #include "report/sampler.h"

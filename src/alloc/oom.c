@@ -1,11 +1,11 @@
 #include "alloc/oom.h"
 
 #include "alloc/anchor.h"
-#include "alloc/limit.h"
 #include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
 #include "libc/libc.h"
+#include "limit/limit.h"
 #include "pool/pool.h"
 #include "report/backtrace.h"
 #include "report/counters.h"

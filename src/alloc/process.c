@@ -14,35 +14,14 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
 
 static void after_fork_in_child(void)
 {
     int saved = errno;
     gate_after_fork_in_child(thread_after_fork_in_child);
-    output_after_fork_in_child();
     report_after_fork_in_child();
     errno = saved;
-}
-
-static void start_features(void)
-{
-    bool reports = settings.oom_action || settings.sample || settings.signal || settings.profile;
-    if (reports || settings.stats)
-        output_pin_stderr();
-    if (reports)
-        report_prepare();
-    if (settings.sample)
-        sampler_start();
-    if (settings.limit || settings.sample || settings.signal || settings.stats)
-        counters_start_metering();
-    if (settings.signal) {
-        struct sigaction action = {.sa_handler = report_on_signal,
-                                   .sa_flags = SA_RESTART | SA_ONSTACK};
-        sigfillset(&action.sa_mask);
-        sigaction(settings.signal, &action, NULL);
-    }
 }
 
 /* The priority puts this before the constructors of a program that links libsgipool.a. */
@@ -51,7 +30,11 @@ __attribute__((constructor(101))) static void start(void)
     int saved = errno;
     os_start();
     settings_read(environ);
-    start_features();
+    report_start();
+    if (settings.sample)
+        sampler_start();
+    if (settings.limit || settings.sample || settings.signal || settings.stats || settings.interval)
+        counters_start_metering();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
     thread_exit_hook = libc_before_thread_exit;
     pool_start(settings.max_size);

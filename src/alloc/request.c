@@ -2,8 +2,8 @@
 
 #include "alloc/balance.h"
 #include "alloc/large.h"
-#include "alloc/limit.h"
 #include "base/settings.h"
+#include "limit/limit.h"
 #include "pool/pool.h"
 #include "report/counters.h"
 

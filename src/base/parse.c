@@ -63,6 +63,26 @@ bool parse_percentage(const char *text, double *fraction)
     return unit && strcmp(unit, "%") == 0;
 }
 
+bool parse_time(const char *text, uint64_t *ms)
+{
+    static const struct {
+        const char *names[6];
+        double ms;
+    } units[] = {{{"ms", "msec", "millisecond", "milliseconds"}, 1},
+                 {{"s", "sec", "secs", "second", "seconds"}, 1000},
+                 {{"m", "min", "mins", "minute", "minutes"}, 60000},
+                 {{"h", "hr", "hour", "hours"}, 3600000}};
+    double number;
+    const char *unit = read_number(text, &number);
+    *ms = 0;
+    for (size_t i = 0; unit && i < COUNT_OF(units); i++)
+        if (is_one_of(unit, units[i].names) && number * units[i].ms < 0x1p40) {
+            *ms = (uint64_t)(number * units[i].ms + 0.5);
+            return true;
+        }
+    return unit && !*unit && number == 0;
+}
+
 bool parse_count(const char *text, int most, int *count)
 {
     double number;

@@ -7,6 +7,8 @@
 bool parse_size(const char *text, size_t *bytes);
 /* "80%", "12.5 %", as a fraction. */
 bool parse_percentage(const char *text, double *fraction);
+/* "1s", "250 ms", "2m", "1.5h", or a bare "0", in milliseconds. */
+bool parse_time(const char *text, uint64_t *ms);
 /* Decimal digits alone, up to a bound. */
 bool parse_count(const char *text, int most, int *count);
 /* "USR2", "sigusr2", "12", "RTMIN+3": only signals that are safe to take over. */

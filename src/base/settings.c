@@ -17,6 +17,7 @@
 #define SAMPLE_UNSET SIZE_MAX
 #define LEAST_SAMPLE 16
 #define LEAST_LIMIT MIB
+#define DEFAULT_PURGE_DELAY_MS 1000
 
 struct settings settings;
 
@@ -117,6 +118,7 @@ static bool read_limit(char *value)
         return parse_size(value, &settings.limit) && settings.limit >= LEAST_LIMIT;
     if (!(fraction <= 1))
         return false;
+    settings.limit_share = fraction;
     settings.limit = (size_t)(fraction * (double)memory_available(""));
     return settings.limit >= LEAST_LIMIT;
 }
@@ -157,6 +159,13 @@ static bool read_huge_pages(char *value)
     return settings.huge_pages || parse_is_off(value);
 }
 
+/* "off" could mean no delay or no purging. */
+static bool read_purge_delay(char *value)
+{
+    settings.purge_delay = PURGE_NEVER;
+    return strcasecmp(value, "never") == 0 || parse_time(value, &settings.purge_delay);
+}
+
 /* The log comes last, so that a mistake in another variable shows on the terminal. */
 static const struct setting {
     const char *name;
@@ -171,6 +180,7 @@ static const struct setting {
     {"STATS", read_stats, "text (or 1), json or off"},
     {"MAX_SIZE", read_max_size, "a size from 0 to 4096"},
     {"HUGE_PAGES", read_huge_pages, "auto or off"},
+    {"PURGE_DELAY", read_purge_delay, "a time with its unit, such as 250ms, 1s or 2m; 0; or never"},
     {"LOG", read_log, "the path of a file in a directory that exists, or stderr"},
 };
 
@@ -237,8 +247,11 @@ static void collect(char *const *environment, const char **values)
 void settings_read(char *const *environment)
 {
     const char *values[COUNT_OF(table)] = {0};
-    settings = (struct settings){
-        .max_size = DEFAULT_MAX_SIZE, .sample = SAMPLE_UNSET, .exit_status = 1, .huge_pages = true};
+    settings = (struct settings){.max_size = DEFAULT_MAX_SIZE,
+                                 .sample = SAMPLE_UNSET,
+                                 .purge_delay = DEFAULT_PURGE_DELAY_MS,
+                                 .exit_status = 1,
+                                 .huge_pages = true};
     if (!getauxval(AT_SECURE))
         collect(environment, values);
     for (size_t i = 0; i < COUNT_OF(table); i++)

@@ -8,10 +8,15 @@ enum stats_format { STATS_OFF, STATS_TEXT, STATS_JSON };
 
 enum { DEFAULT_MAX_SIZE = 128, GREATEST_MAX_SIZE = 4096 };
 
+#define PURGE_NEVER UINT64_MAX
+
 struct settings {
     size_t max_size;
-    size_t limit;  /* 0: none */
-    size_t sample; /* 0: off */
+    size_t limit;         /* 0: none. For a percentage, that share of the memory at start-up */
+    double limit_share;   /* 0 unless the limit is a percentage */
+    size_t sample;        /* 0: off */
+    uint64_t purge_delay; /* in milliseconds, or PURGE_NEVER */
+    uint64_t interval;    /* in milliseconds; 0: nothing is written as the program runs */
     const char *limit_text;
     const char *profile; /* absolute, or NULL */
     const char *handler_library, *handler_symbol;

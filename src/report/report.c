@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -240,8 +241,24 @@ void report_prepare(void)
     end_turn();
 }
 
+void report_start(void)
+{
+    bool reports = settings.oom_action || settings.sample || settings.signal || settings.profile;
+    if (reports || settings.stats)
+        output_pin_stderr();
+    if (reports)
+        report_prepare();
+    if (settings.signal) {
+        struct sigaction action = {.sa_handler = report_on_signal,
+                                   .sa_flags = SA_RESTART | SA_ONSTACK};
+        sigfillset(&action.sa_mask);
+        sigaction(settings.signal, &action, NULL);
+    }
+}
+
 void report_after_fork_in_child(void)
 {
+    output_after_fork_in_child();
     turn_taken = has_turn;
     profiled_a_failure = false;
 }

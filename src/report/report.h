@@ -13,6 +13,8 @@ struct failure {
     size_t handler_runs;
 };
 
+/* Prepares whatever output the settings ask for. */
+void report_start(void);
 /* Maps the memory that reports need, ahead of the time when there is none. */
 void report_prepare(void);
 

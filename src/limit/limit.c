@@ -1,4 +1,4 @@
-#include "alloc/limit.h"
+#include "limit/limit.h"
 
 #include "alloc/anchor.h"
 #include "base/gate.h"

@@ -19,7 +19,7 @@ LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preloa
 	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,defs
 LIBS := -pthread -Wl,--as-needed -ldl
 
-SHARED_ONLY := $(wildcard preload/*.c) src/libc/next.c src/libc/object.c
+SHARED_ONLY := $(wildcard preload/*.c) src/libc/next.c
 STATIC_ONLY := src/libc/linked.c
 CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY) $(if $(CHECKED),,src/pool/validate.c), \
 	$(sort $(wildcard src/*/*.c)))

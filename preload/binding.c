@@ -1,10 +1,10 @@
 /* Makes look-ups that go straight to libc find us too. A plugin opened with RTLD_DEEPBIND, or a
  * dlsym on libc's handle, would otherwise hand pool blocks to libc's own free. */
+#include "base/object.h"
 #include "base/output.h"
 #include "base/settings.h"
 #include "interposed.h"
 #include "libc/next.h"
-#include "libc/object.h"
 #include "report/counters.h"
 
 #include <dlfcn.h>

@@ -1,10 +1,10 @@
 /* The C++ operators that can go straight to the pool. The nothrow forms must catch, which C cannot,
  * so they stay with the runtime, whose versions call these. */
 #include "alloc/route.h"
+#include "base/object.h"
 #include "base/output.h"
 #include "interposed.h"
 #include "libc/next.h"
-#include "libc/object.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -6,7 +6,7 @@ PYTEST = CC='$(CC)' CXX='$(CXX)' BUILD='$(BUILD)' $(PYTHON) -m pytest
 $(BUILD)/unit/%: tests/unit/%.c tests/unit/unit.h $(UNIT_OBJECTS)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(filter-out %.h,$^) -lcmocka $(LIBS) -o $@ \
-		$(if $(filter faults,$*),$(foreach call,mmap munmap madvise,-Xlinker --wrap=$(call)))
+		$(if $(filter faults,$*),-Xlinker --wrap=syscall_raw)
 
 .PHONY: units test-build test test-programs test-soak test-aarch64 lint
 units: $(UNITS)

@@ -68,5 +68,7 @@ size_t sgipool_trim(void)
 
 void sgipool_get_stats(struct sgipool_stats *stats)
 {
-    counters_read(stats);
+    struct figures figures;
+    counters_read(&figures);
+    *stats = figures.stats;
 }

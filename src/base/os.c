@@ -1,13 +1,13 @@
 #include "base/os.h"
 
-#include <errno.h>
+#include "base/object.h"
+
+#include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which is harmless */
@@ -15,25 +15,31 @@
 
 size_t os_page_size;
 
+#ifdef SGIPOOL_CHECKED
+/* Lets a test set the time. */
+EXPORT uint64_t sgipool_checked_clock;
+#endif
+
+static int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
+
+/* Another preload's clock may allocate or stand still, so libc's own is looked up. */
 void os_start(void)
 {
     os_page_size = getauxval(AT_PAGESZ);
+    struct object glibc = object_at(gnu_get_libc_version());
+    POKE(read_clock, object_symbol(&glibc, "clock_gettime") ?: clock_gettime);
 }
 
 static bool advise(void *address, size_t size, int advice)
 {
-    int saved = errno;
-    bool done = madvise(address, size, advice) == 0;
-    errno = saved;
-    return done;
+    return os_syscall(SYS_madvise, address, size, advice) == 0;
 }
 
 static void *map_near(void *hint, size_t size)
 {
-    int saved = errno;
-    void *mapped = mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    errno = saved;
-    return mapped == MAP_FAILED ? NULL : mapped;
+    long mapped = os_syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return mapped < 0 ? NULL : (void *)mapped;
 }
 
 void *os_map(size_t size)
@@ -57,10 +63,7 @@ enum os_outcome os_map_at(void *address, size_t size)
 
 bool os_unmap(void *address, size_t size)
 {
-    int saved = errno;
-    bool done = munmap(address, size) == 0;
-    errno = saved;
-    return done;
+    return os_syscall(SYS_munmap, address, size) == 0;
 }
 
 bool os_purge(void *address, size_t size)
@@ -84,37 +87,35 @@ void os_prefault_huge(void *address, size_t size)
     advise(address, size, MADV_NOHUGEPAGE);
 }
 
-static void futex(uint32_t *word, int operation, uint32_t value, const struct timespec *timeout)
-{
-    int saved = errno;
-    syscall(SYS_futex, word, operation, value, timeout, NULL, 0);
-    errno = saved;
-}
-
 void os_wait(uint32_t *word, uint32_t value, unsigned timeout_ms)
 {
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000000L};
-    futex(word, FUTEX_WAIT_PRIVATE, value, timeout_ms ? &timeout : NULL);
+    os_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, timeout_ms ? &timeout : NULL);
 }
 
 void os_wake_one(uint32_t *word)
 {
-    futex(word, FUTEX_WAKE_PRIVATE, 1, NULL);
+    os_syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
 uint64_t os_now_ms(void)
 {
+#ifdef SGIPOOL_CHECKED
+    if (PEEK(sgipool_checked_clock))
+        return PEEK(sgipool_checked_clock);
+#endif
     struct timespec now = {0};
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    PEEK(read_clock)(CLOCK_MONOTONIC_COARSE, &now);
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
 /* The kernel's two random words are also the stack canary and the pointer guard, so only a
- * mixture of both is ever stored. */
+ * mixture of both is ever stored. The address tells two copies of the library apart. */
 uint64_t os_random(uint64_t purpose)
 {
     uint64_t words[2];
     memcpy(words, (const void *)getauxval(AT_RANDOM), sizeof words);
+    purpose ^= scramble((uintptr_t)&os_page_size);
     uint64_t mixed = scramble(scramble(words[0] + purpose) ^ words[1]) + words[0];
     return mixed ^ mixed >> 32;
 }

@@ -1,7 +1,7 @@
 /* The system calls that the allocator makes with default settings. None changes errno. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/syscall.h"
 
 enum os_outcome { OS_MAPPED, OS_REFUSED, OS_OCCUPIED };
 

@@ -1,7 +1,7 @@
 #include "libc/next.h"
 
+#include "base/object.h"
 #include "libc/buffer.h"
-#include "libc/object.h"
 #include "libc/old_info.h"
 
 #include <dlfcn.h>

@@ -93,8 +93,10 @@ void counters_note_oom_failure(void)
     BUMP(oom_failures, 1);
 }
 
-void counters_read(struct sgipool_stats *stats)
+void counters_read(struct figures *figures)
 {
+    struct sgipool_stats *stats = &figures->stats;
+    *figures = (struct figures){0};
     *stats = (struct sgipool_stats){
         .libc_live = counters_metering ? exact_libc_live() : libc_live(),
         .limit = settings.limit,

@@ -25,5 +25,11 @@ uint64_t counters_band(size_t band);
 void counters_note_oom(void);
 void counters_note_oom_failure(void);
 
+struct figures {
+    struct sgipool_stats stats;
+    size_t libc_idle, libc_given_back;
+    uint64_t pool_bytes, libc_bytes; /* requested so far */
+};
+
 /* All the figures. Takes no lock when metering, and else libc's. */
-void counters_read(struct sgipool_stats *stats);
+void counters_read(struct figures *figures);

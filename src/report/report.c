@@ -21,7 +21,7 @@ enum { TURN_WAIT_MS = 5000 };
 static struct workspace {
     char buffer[16 * KIB];
     char path[PATH_MAX + 64];
-    struct sgipool_stats stats;
+    struct figures figures;
     struct frames frames;
     struct call_stack call;
     struct ranking ranking;
@@ -56,8 +56,8 @@ static void end_turn(void)
 
 static void add_figures(struct text *text)
 {
-    struct sgipool_stats *stats = &space->stats;
-    counters_read(stats);
+    struct sgipool_stats *stats = &space->figures.stats;
+    counters_read(&space->figures);
     size_t held = excess(stats->pool_resident, stats->pool_live);
     size_t heap = stats->pool_live + stats->libc_live + held;
     struct memory_use use = memory_in_use();

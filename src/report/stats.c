@@ -98,13 +98,13 @@ static void add_json(struct text *text, const struct sgipool_stats *stats)
 void stats_write(enum stats_format format)
 {
     static bool busy;
-    static struct sgipool_stats stats;
+    static struct figures figures;
     static char buffer[8 * KIB];
     if (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE)) /* pairs with the release below */
         return;
-    counters_read(&stats);
+    counters_read(&figures);
     struct text text = output_open(buffer, sizeof buffer);
-    (format == STATS_JSON ? add_json : add_text)(&text, &stats);
+    (format == STATS_JSON ? add_json : add_text)(&text, &figures.stats);
     output_close(&text);
     __atomic_store_n(&busy, false, __ATOMIC_RELEASE);
 }

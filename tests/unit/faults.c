@@ -17,38 +17,25 @@ static bool stays_broken;
 
 static bool fails(void)
 {
-    bool failing = ++calls == failing_call || (stays_broken && calls > failing_call);
-    if (failing)
-        errno = ENOMEM;
-    return failing;
+    return ++calls == failing_call || (stays_broken && calls > failing_call);
 }
 
-void *real_mmap(void *, size_t, int, int, int, off_t) __asm__("__real_mmap");
-int real_munmap(void *, size_t) __asm__("__real_munmap");
-int real_madvise(void *, size_t, int) __asm__("__real_madvise");
-void *faulty_mmap(void *, size_t, int, int, int, off_t) __asm__("__wrap_mmap");
-int faulty_munmap(void *, size_t) __asm__("__wrap_munmap");
-int faulty_madvise(void *, size_t, int) __asm__("__wrap_madvise");
+__typeof__(syscall_raw) real_call __asm__("__real_syscall_raw");
+__typeof__(syscall_raw) faulty_call __asm__("__wrap_syscall_raw");
 
-void *faulty_mmap(void *hint, size_t size, int protection, int flags, int fd, off_t offset)
+long faulty_call(long number, long a, long b, long c, long d, long e, long f)
 {
-    return fails() ? MAP_FAILED : real_mmap(hint, size, protection, flags, fd, offset);
-}
-
-int faulty_munmap(void *address, size_t size)
-{
-    return fails() ? -1 : real_munmap(address, size);
-}
-
-int faulty_madvise(void *address, size_t size, int advice)
-{
-    return fails() ? -1 : real_madvise(address, size, advice);
+    bool is_about_memory = number == SYS_mmap || number == SYS_munmap || number == SYS_madvise;
+    return is_about_memory && fails() ? -ENOMEM : real_call(number, a, b, c, d, e, f);
 }
 
 /* When the system stays broken, libc gets nothing from it either. */
 static void *faulty_malloc(size_t size)
 {
-    return stays_broken && calls >= failing_call && fails() ? NULL : malloc(size);
+    if (!stays_broken || calls < failing_call || !fails())
+        return malloc(size);
+    errno = ENOMEM;
+    return NULL;
 }
 
 static int no_trim(size_t pad)

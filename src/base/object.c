@@ -1,4 +1,4 @@
-#include "libc/object.h"
+#include "base/object.h"
 
 #include <string.h>
 #include <sys/auxv.h>
@@ -109,6 +109,13 @@ static Elf64_Sym *find_symbol(const struct object *object, const char *name, Elf
             break;
     }
     return NULL;
+}
+
+void *object_symbol(const struct object *object, const char *name)
+{
+    const Elf64_Sym *symbol =
+        dynamic_table(object, DT_GNU_HASH) ? find_symbol(object, name, NULL) : NULL;
+    return symbol && symbol->st_value ? (void *)(object->bias + symbol->st_value) : NULL;
 }
 
 /* An object with only the older kind of hash table may define anything. */

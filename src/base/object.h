@@ -24,6 +24,9 @@ bool object_holds(const struct object *object, const void *address);
 /* Whether a loaded object was linked against a library whose name starts like this. */
 bool object_is_needed(const char *prefix);
 
+/* The address of a plain function or variable that the object itself defines, or NULL. */
+void *object_symbol(const struct object *object, const char *name);
+
 /* False if no other object defines the symbol. */
 bool object_may_define(const char *name);
 

@@ -2,6 +2,8 @@
 
 #include "alloc/anchor.h"
 #include "alloc/oom.h"
+#include "base/settings.h"
+#include "report/report.h"
 
 #include <errno.h>
 #include <string.h>
@@ -26,6 +28,8 @@ static struct request describe(size_t size, enum call call, size_t alignment, co
 static void *serve(struct request *request)
 {
     anchor_expire();
+    if (UNLIKELY(settings.interval || settings.signal))
+        report_tick(os_now_ms());
     int saved = errno;
     void *block = request_attempt(request);
     if (LIKELY(block) || (block = oom_serve(request)))

@@ -232,6 +232,19 @@ void report_at_exit(void)
     }
 }
 
+static uint64_t next_due;
+
+void report_tick(uint64_t now_ms)
+{
+    uint64_t due = PEEK(next_due);
+    if (LIKELY(now_ms < due) || !settings.interval)
+        return;
+    if (__atomic_compare_exchange_n(&next_due, &due, now_ms + settings.interval, false,
+                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED) &&
+        due && settings.stats)
+        stats_write(settings.stats);
+}
+
 void report_prepare(void)
 {
     if (!take_turn())

@@ -22,6 +22,8 @@ void report_prepare(void);
  * perhaps aborts, while another thread is still explaining. */
 void report_failure(const struct failure *failure, bool (*is_news)(void));
 void report_on_signal(int number);
+/* Does what the interval asks for, if its time has come. Call it often, with no lock held. */
+void report_tick(uint64_t now_ms);
 /* Writes the statistics and the profile, if they were asked for. */
 void report_at_exit(void);
 

@@ -8,9 +8,7 @@
 #define SLAB_SIZE (256 * KIB)
 
 enum {
-    FILTER_BITS = 12,
     STACK_BUCKET_BITS = 12,
-    BLOCK_BUCKET_BITS = 14,
     /* Recursion makes endless distinct stacks. Past this many, new ones are cut short. */
     FULL_STACKS = 16384,
     SHORT_DEPTH = 4,
@@ -30,13 +28,13 @@ struct slab {
 
 /* Each chain is published by the release in PREPEND, which pairs with the acquire in FIRST. */
 static struct {
-    /* Live samples by hash: small enough to stay cached, so most frees look no further. */
-    uint32_t filter[1 << FILTER_BITS];
+    uint16_t filter[1 << SAMPLER_FILTER_BITS];
     struct sample_stack *stacks[1 << STACK_BUCKET_BITS];
-    struct slot *slots[1 << BLOCK_BUCKET_BITS];
+    struct slot *slots[1 << SAMPLER_FILTER_BITS];
 } * tables;
 static struct slab *slab;
 static size_t stack_count;
+uint16_t *sampler_filter;
 
 #define FIRST(chain) __atomic_load_n(&(chain), __ATOMIC_ACQUIRE)
 #define PREPEND(chain, node)                                                                       \
@@ -46,6 +44,7 @@ static size_t stack_count;
 void sampler_start(void)
 {
     tables = os_map(sizeof *tables);
+    sampler_filter = tables ? tables->filter : NULL;
 }
 
 static void *obtain(size_t size)
@@ -98,7 +97,7 @@ static double chance_of(double size)
     return chance;
 }
 
-static size_t draw_gap(void)
+size_t sampler_draw_gap(void)
 {
     return (size_t)(minus_log(draw_uniform()) * (double)settings.sample) + 1;
 }
@@ -106,9 +105,9 @@ static size_t draw_gap(void)
 bool sampler_is_due(size_t *gap, size_t bytes)
 {
     if (UNLIKELY(!*gap))
-        *gap = draw_gap();
+        *gap = sampler_draw_gap();
     bool due = bytes >= *gap;
-    *gap = due ? draw_gap() : *gap - bytes;
+    *gap = due ? sampler_draw_gap() : *gap - bytes;
     return due;
 }
 
@@ -149,14 +148,14 @@ static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
     return row;
 }
 
-static uint32_t *filter_of(const void *block)
+static uint16_t *filter_of(const void *block)
 {
-    return &tables->filter[scramble((uintptr_t)block) >> (64 - FILTER_BITS)];
+    return &tables->filter[sampler_hash(block)];
 }
 
 static struct slot **slots_of(const void *block)
 {
-    return &tables->slots[scramble((uintptr_t)block) >> (64 - BLOCK_BUCKET_BITS)];
+    return &tables->slots[sampler_hash(block)];
 }
 
 /* The acquire pairs with the release in sampler_forget. */
@@ -205,7 +204,7 @@ void sampler_record(const void *block, size_t size, const void *caller)
 
 struct sample sampler_forget(const void *block)
 {
-    if (!tables || LIKELY(!PEEK(*filter_of(block))))
+    if (!sampler_may_hold(block))
         return (struct sample){0};
     for (struct slot *slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
         if (PEEK(slot->block) != block)

@@ -28,7 +28,26 @@ struct sample {
     size_t size;
 };
 
+enum { SAMPLER_FILTER_BITS = 14 };
+
+/* Live samples by hash, small enough to stay cached. NULL while sampling is off. */
+extern HIDDEN uint16_t *sampler_filter;
+
+ALWAYS_INLINE size_t sampler_hash(const void *block)
+{
+    return (uintptr_t)block * 0x9e3779b97f4a7c15 >> (64 - SAMPLER_FILTER_BITS);
+}
+
+/* False for nearly every block that is not a sample, and then sampler_forget need not be called. */
+ALWAYS_INLINE bool sampler_may_hold(const void *block)
+{
+    return UNLIKELY(sampler_filter) && UNLIKELY(PEEK(sampler_filter[sampler_hash(block)]));
+}
+
 void sampler_start(void);
+
+/* The bytes until the next sample: exponentially distributed, and at least 1. */
+size_t sampler_draw_gap(void);
 
 /* Counts bytes off a gap, which starts as 0, and says whether they reached a sample. */
 bool sampler_is_due(size_t *gap, size_t bytes);

@@ -136,6 +136,11 @@ bool limit_admits(size_t bytes)
     return bytes <= room(false);
 }
 
+bool limit_has_room(size_t bytes)
+{
+    return !settings.limit || bytes <= excess(settings.limit, use());
+}
+
 bool limit_reserve(size_t bytes, size_t *reserved)
 {
     *reserved = 0;

@@ -5,6 +5,8 @@
 #include "base/compiler.h"
 
 bool limit_admits(size_t bytes);
+/* Whether this much more is known to fit. It measures nothing and changes nothing. */
+bool limit_has_room(size_t bytes);
 /* The same for a libc block. A big one is counted at once, so that two threads cannot both take
  * the last of the room; *reserved is what the caller must take off the count again. */
 bool limit_reserve(size_t bytes, size_t *reserved);

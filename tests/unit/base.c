@@ -1,6 +1,7 @@
 /* Reading values, cgroup trees and lines, and writing text. */
 #include "unit.h"
 
+#include "base/descriptor.h"
 #include "base/file.h"
 #include "base/memory_info.h"
 #include "base/parse.h"
@@ -9,7 +10,9 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static void put(const char *path, const char *content)
 {
@@ -86,6 +89,40 @@ UNIT(without_a_limit_it_is_ram)
     put("./proc/self/mountinfo", MEMORY_MOUNT("/"));
     put("./v1 memory/memory.stat", "hierarchical_memory_limit 9223372036854771712\n");
     assert_int_equal(memory_available("."), ram);
+}
+
+static void allow_descriptors(rlim_t count)
+{
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){count, count}), 0);
+}
+
+UNIT(kept_descriptors_are_high_and_leave_the_program_half)
+{
+    struct descriptor kept[4] = {0};
+    assert_int_equal(descriptor_number(&kept[0]), -1);
+    allow_descriptors(18);
+    for (int i = 0; i < 3; i++) {
+        assert_true(descriptor_open(&kept[i], "/dev/null", O_RDONLY));
+        assert_int_equal(descriptor_number(&kept[i]), 11 - i);
+        assert_int_equal(fcntl(11 - i, F_GETFD), FD_CLOEXEC);
+    }
+    assert_false(descriptor_copy(&kept[3], STDERR_FILENO));
+    assert_true(descriptor_is_same_file(&kept[3], STDERR_FILENO));
+    allow_descriptors(3);
+    assert_int_equal(descriptor_number(&kept[0]), 11);
+}
+
+UNIT(a_number_that_the_program_took_is_left_alone)
+{
+    struct descriptor kept = {0};
+    static const char *const paths[] = {"/dev/zero", "/dev/null"};
+    for (int same_file = 0; same_file < 2; same_file++) {
+        assert_true(descriptor_open(&kept, "/dev/null", O_RDONLY));
+        int number = dup2(open(paths[same_file], O_RDONLY), descriptor_number(&kept));
+        assert_int_equal(descriptor_number(&kept), same_file ? number : -1);
+        descriptor_close(&kept);
+        assert_int_equal(close(number), 0);
+    }
 }
 
 static void add_line(char *line, void *text)

@@ -27,8 +27,8 @@ static bool is_sampled(const struct request *request, size_t growth)
 
 static void *attempt_metered(struct request *request)
 {
-    size_t before = request->old ? libc.malloc_usable_size(request->old) : 0, reserved;
-    if (!limit_reserve(excess(request->size, before), &reserved)) {
+    size_t before = request->old ? libc.malloc_usable_size(request->old) : 0;
+    if (!limit_admits(excess(request->size, before))) {
         request->over_limit = true;
         errno = ENOMEM;
         return NULL;
@@ -36,7 +36,7 @@ static void *attempt_metered(struct request *request)
     struct sample sample = request->old ? sampler_forget(request->old) : (struct sample){0};
     void *block = call_libc(request);
     size_t after = block ? libc.malloc_usable_size(block) : before;
-    counters_add_libc(after - before - reserved);
+    counters_add_libc(after - before);
     if (sample.row)
         sampler_carry_over(sample, block ? block : request->old,
                            block ? request->size : sample.size);

@@ -82,7 +82,7 @@ sgipool_oom_handler sgipool_set_oom_handler(sgipool_oom_handler new_handler)
 static void mark_handler(volatile uint64_t *mark)
 {
     handler_mark = mark;
-    limit_lend_headroom(mark);
+    limit_note_handler(mark);
 }
 
 static NOINLINE int call_handler(sgipool_oom_handler function, size_t size)
@@ -169,7 +169,7 @@ static void give_up(const struct request *request, sgipool_oom_handler tried, si
                               request->caller,      tried,         runs};
     counters_note_oom_failure();
     if (request->over_limit)
-        limit_open_headroom();
+        limit_note_failure();
     if (settings.oom_action || tried || settings.profile)
         report_failure(&failure, settings.oom_action || tried ? starts_burst : never);
     if (settings.oom_action == OOM_ABORT)

@@ -6,6 +6,7 @@
 #include "base/output.h"
 #include "base/settings.h"
 #include "libc/libc.h"
+#include "limit/limit.h"
 #include "pool/pool.h"
 #include "pool/thread.h"
 #include "report/counters.h"
@@ -20,6 +21,7 @@ static void after_fork_in_child(void)
 {
     int saved = errno;
     gate_after_fork_in_child(thread_after_fork_in_child);
+    limit_after_fork_in_child();
     report_after_fork_in_child();
     errno = saved;
 }
@@ -35,6 +37,7 @@ __attribute__((constructor(101))) static void start(void)
         sampler_start();
     if (settings.limit || settings.sample || settings.signal || settings.stats || settings.interval)
         counters_start_metering();
+    limit_start();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
     thread_exit_hook = libc_before_thread_exit;
     pool_start(settings.max_size);

@@ -6,6 +6,7 @@
 #include "limit/limit.h"
 #include "pool/pool.h"
 #include "report/counters.h"
+#include "report/helper.h"
 
 #include <string.h>
 
@@ -14,9 +15,9 @@
 
 static void *grow_pool(size_t class_id)
 {
-    bool huge = settings.huge_pages && limit_admits(HUGE_PAGE_MARGIN);
-    if (!huge && !limit_admits(CHUNK_SIZE))
+    if (settings.limit && (helper_is_running || !limit_admits(CHUNK_SIZE)))
         return NULL;
+    bool huge = settings.huge_pages && limit_has_room(HUGE_PAGE_MARGIN);
     balance_before_pool_grows();
     return pool_alloc(class_id, huge ? REACH_HUGE : REACH_GROW);
 }

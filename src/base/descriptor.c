@@ -64,6 +64,14 @@ int descriptor_number(const struct descriptor *kept)
     return kept->number && descriptor_is_same_file(kept, kept->number) ? kept->number : -1;
 }
 
+bool descriptor_read(const struct descriptor *kept, char *string, size_t size)
+{
+    int number = descriptor_number(kept);
+    long got = number < 0 ? 0 : os_syscall(SYS_pread64, number, string, size - 1, 0);
+    string[got > 0 ? got : 0] = '\0';
+    return got > 0;
+}
+
 /* The program's dup2 of the same file onto our number shows by the flag that it clears. */
 void descriptor_close(struct descriptor *kept)
 {

@@ -25,5 +25,8 @@ int descriptor_number(const struct descriptor *kept);
 /* Whether fd is open on the file that was kept, even if our own number has gone since. */
 bool descriptor_is_same_file(const struct descriptor *kept, int fd);
 
+/* Reads the start of the file as a string, in one call. False if there is nothing to read. */
+bool descriptor_read(const struct descriptor *kept, char *string, size_t size);
+
 /* Frees the number, unless the program has taken it. */
 void descriptor_close(struct descriptor *kept);

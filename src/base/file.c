@@ -1,26 +1,38 @@
 #include "base/file.h"
 
+#include "base/syscall.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
+
+static long with_errno(long result)
+{
+    if (result >= 0)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+#define CALL(...) TEMP_FAILURE_RETRY(with_errno(os_syscall(__VA_ARGS__)))
 
 int file_open(const char *path, int flags)
 {
-    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, 0666);
+    return (int)with_errno(
+        os_syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY, 0666));
 }
 
 void file_close(int fd)
 {
-    syscall(SYS_close, fd);
+    os_syscall(SYS_close, fd);
 }
 
 static bool write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        long written = TEMP_FAILURE_RETRY(syscall(SYS_write, fd, (char *)data + done, size - done));
+        long written = CALL(SYS_write, fd, (char *)data + done, size - done);
         if (written <= 0)
             return false;
         done += (size_t)written;
@@ -37,30 +49,41 @@ bool file_write(int fd, const void *data, size_t size)
     pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
     bool whole = write_all(fd, data, size);
     if (!whole && errno == EPIPE)
-        syscall(SYS_rt_sigtimedwait, &broken_pipe, NULL, &(struct timespec){0}, _NSIG / 8);
+        os_syscall(SYS_rt_sigtimedwait, &broken_pipe, NULL, &(struct timespec){0}, _NSIG / 8);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return whole;
 }
 
 bool file_read_at(int fd, void *data, size_t size, uint64_t offset)
 {
-    return TEMP_FAILURE_RETRY(syscall(SYS_pread64, fd, data, size, offset)) == (long)size;
+    return CALL(SYS_pread64, fd, data, size, offset) == (long)size;
 }
 
 size_t file_read(int fd, void *data, size_t size)
 {
-    long got = TEMP_FAILURE_RETRY(syscall(SYS_read, fd, data, size));
+    long got = CALL(SYS_read, fd, data, size);
     return got > 0 ? (size_t)got : 0;
 }
 
+/* An open that fails takes a number for a moment too, so a hopeless one is not tried. */
 bool file_read_string(const char *path, char *string, size_t size)
 {
-    int fd = file_open(path, O_RDONLY);
-    if (fd < 0)
-        return false;
-    string[file_read(fd, string, size - 1)] = '\0';
-    file_close(fd);
-    return true;
+    int saved = errno;
+    int fd = os_syscall(SYS_faccessat, AT_FDCWD, path, R_OK) < 0 ? -1 : file_open(path, O_RDONLY);
+    if (fd >= 0) {
+        string[file_read(fd, string, size - 1)] = '\0';
+        file_close(fd);
+    }
+    errno = saved;
+    return fd >= 0;
+}
+
+bool file_read_kept(struct descriptor *kept, const char *path, char *string, size_t size)
+{
+    if (kept && (descriptor_read(kept, string, size) ||
+                 (descriptor_open(kept, path, O_RDONLY) && descriptor_read(kept, string, size))))
+        return true;
+    return file_read_string(path, string, size);
 }
 
 void file_each_line(const char *path, char *buffer, size_t size,

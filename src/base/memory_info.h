@@ -3,7 +3,9 @@
 
 #include "base/compiler.h"
 
-/* The cgroup's limit, or RAM if that is less. root is put before every path: "" outside tests. */
+size_t memory_installed(void);
+/* For start-up: finds the cgroup, and returns its limit, or RAM if that is less. root is put
+ * before every path: "" outside tests. */
 size_t memory_available(const char *root);
 
 struct memory_use {
@@ -14,3 +16,8 @@ struct memory_use {
 
 /* Zeroes if /proc cannot be read. Keeps errno. */
 struct memory_use memory_in_use(void);
+
+/* Keeps this process's file in /proc open. For start-up, and for the child of a fork. */
+void memory_watch(void);
+/* memory_in_use, which also reopens that file if it was lost. Calls must not overlap. */
+struct memory_use memory_watched_use(void);

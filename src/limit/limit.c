@@ -1,187 +1,250 @@
 #include "limit/limit.h"
 
-#include "alloc/anchor.h"
 #include "base/gate.h"
 #include "base/lock.h"
 #include "base/memory_info.h"
 #include "base/settings.h"
-#include "libc/libc.h"
-#include "pool/range.h"
-#include "report/counters.h"
-#include "report/helper.h"
+#include "limit/quota.h"
 
 #define GREATEST_CREDIT (64 * KIB)
-#define GREATEST_HEADROOM (16 * MIB)
+#define LEAST_STEP (32 * KIB)
+#define GREATEST_STEP (16 * MIB)
+#define STEP_PER_MS (256 * KIB)
+#define LEAST_MARGIN (512 * KIB)
+#define GREATEST_MARGIN (16 * MIB)
 
 enum {
-    HEADROOM_DIVISOR = 32,
-    SLACK_DIVISOR = 64,
-    MEASURE_DIVISOR = 128, /* measure each time the heap changes by this share of the limit ... */
-    MEASURE_EVERY_MS = 8,  /* ... and, while it is busy, this often */
-    CREDIT_DIVISOR = 256,
+    CREDITS_IN_ROOM = 256,
+    STEPS_IN_ROOM = 64, /* so this many threads or processes can each take a step unseen */
+    MARGIN_DIVISOR = 32,
+    LEAST_PERIOD_MS = 4,
+    CLAIM_MS = 2,
 };
 
-/* Written under the lock. A stale figure moves the point of failure by a step at most. */
+/* Everything here is written under the lock. A stale figure moves a refusal by a step at most. */
+static struct lock lock;
+
 static struct {
-    struct lock lock;
-    size_t outside, heap, anonymous;
-    size_t mapped_outside;
-    uint64_t time;
+    size_t heap, outside;
+    size_t limit, allowed;
+    size_t request; /* the one that it was measured for */
+    size_t step;
+    uint64_t expiry;
 } measured;
 
-/* Relaxed throughout. */
-static size_t ceiling;         /* 0 while the headroom is closed */
-static size_t libc_at_refusal; /* 0 unless the limit has been reached lately */
+static struct {
+    size_t margin; /* 0 if there is no shortage */
+    size_t use;    /* when it began, or the least since */
+    size_t heap;   /* the greatest at a refusal */
+    bool failed;
+} shortage;
+
+static size_t use_at_failure; /* 0 once the program has recovered */
 static size_t recoveries;
-static bool has_failed, trim_pending;
 
-static THREAD_LOCAL size_t credit; /* admitted ahead, so that most requests look at nothing */
-static THREAD_LOCAL bool headroom_lent;
+/* Large requests that were admitted, but which libc may not have served yet. */
+static struct claim {
+    size_t bytes;
+    uint64_t round;
+} claims;
 
-static size_t heap_size(void)
-{
-    return PEEK(range_figures.resident) + counters_libc_live();
-}
+static THREAD_LOCAL struct claim own_claim;
+static THREAD_LOCAL bool in_handler;
+THREAD_LOCAL size_t limit_credit;
 
-static size_t headroom(void)
-{
-    return min_size(settings.limit / HEADROOM_DIVISOR, GREATEST_HEADROOM);
-}
-
-/* The heap is read on both sides, so that another thread's growth or frees are not mistaken for
- * memory outside it. Blocks not yet touched would hide outside memory from the subtraction, so
- * that figure falls only as far as pages or mappings have really gone. */
-static void measure(void)
-{
-    POKE(measured.time, os_now_ms());
-    size_t heap = heap_size();
-    struct memory_use now = memory_in_use();
-    POKE(measured.heap, heap_size());
-    heap = max_size(heap, measured.heap);
-    size_t mapped_outside = excess(now.mapped_data, heap);
-    size_t gone =
-        excess(measured.anonymous, now.anonymous) + excess(measured.mapped_outside, mapped_outside);
-    POKE(measured.outside, max_size(excess(now.anonymous, heap), excess(measured.outside, gone)));
-    measured.anonymous = now.anonymous;
-    measured.mapped_outside = mapped_outside;
-}
-
-void limit_measure(void)
+static bool enter(void)
 {
     if (!settings.limit || !gate_enter())
-        return;
-    lock_acquire(&measured.lock);
-    measure();
-    lock_release(&measured.lock);
+        return false;
+    lock_acquire(&lock);
+    return true;
+}
+
+static void leave(void)
+{
+    lock_release(&lock);
     gate_leave();
 }
 
-/* What a program frees after a failure may stay in libc's heap, and keep the headroom used up. */
-static void trim_after_recovery(void)
+/* Blocks freed here and there in libc's heap stay resident, and so count as memory outside it.
+ * Refilling them adds nothing, but only the next measurement can tell: hence the last term. */
+static size_t room(size_t heap)
 {
-    if (PEEK(trim_pending) && counters_libc_live() < PEEK(libc_at_refusal) / 2) {
-        POKE(trim_pending, false);
-        anchor_trim(0);
-        limit_measure();
+    size_t bound = PEEK(measured.allowed), margin = PEEK(shortage.margin);
+    if (margin)
+        bound = max_size(bound, PEEK(shortage.use)) +
+                (PEEK(shortage.failed) || in_handler ? margin : 0) +
+                min_size(excess(PEEK(shortage.heap), heap), margin / 2);
+    return excess(bound, heap + PEEK(measured.outside));
+}
+
+static size_t measured_use(void)
+{
+    return measured.heap + measured.outside;
+}
+
+static void follow_shortage(void)
+{
+    size_t use = measured_use(), half = use_at_failure / 2;
+    if (half && (use < half || excess(shortage.heap, measured.heap) > half)) {
+        use_at_failure = 0;
+        POKE(shortage.failed, false);
+        POKE(recoveries, recoveries + 1);
     }
+    POKE(shortage.use, min_size(shortage.use, use));
+    if (use + shortage.margin < measured.allowed)
+        POKE(shortage.margin, 0);
 }
 
-static void measure_if_due(void)
+static struct usage measure(size_t request)
 {
-    trim_after_recovery();
-    size_t heap = heap_size(), then = PEEK(measured.heap);
-    if (excess(heap, then) + excess(then, heap) > settings.limit / MEASURE_DIVISOR ||
-        os_now_ms() - PEEK(measured.time) >= MEASURE_EVERY_MS)
-        limit_measure();
+    struct usage usage = usage_measure();
+    struct quota quota = quota_measure(usage);
+    POKE(measured.heap, usage.heap);
+    POKE(measured.outside, usage.outside);
+    POKE(measured.limit, quota.limit);
+    POKE(measured.allowed, quota.allowed);
+    follow_shortage();
+    size_t left = room(usage.heap);
+    size_t step = min_size(excess(left, request) / STEPS_IN_ROOM + LEAST_STEP, GREATEST_STEP);
+    POKE(measured.request, request <= left ? request : 0);
+    POKE(measured.step, step);
+    POKE(measured.expiry, os_now_ms() + LEAST_PERIOD_MS + step / STEP_PER_MS);
+    return usage;
 }
 
-static size_t use(void)
+/* A loop that takes and frees one large block is measured for once, not every time. */
+static bool is_fresh(size_t heap, size_t request)
 {
-    return heap_size() + PEEK(measured.outside);
+    size_t then = PEEK(measured.heap);
+    size_t moved = excess(heap, then) + excess(then, heap);
+    return excess(request, PEEK(measured.request)) <= excess(PEEK(measured.step), moved) &&
+           moved <= PEEK(measured.step) && os_now_ms() < PEEK(measured.expiry);
 }
 
-/* Blocks freed here and there in libc's heap leave holes, which stay resident and so count as
- * memory outside malloc. Refilling them adds nothing, but only the next measurement can tell. So
- * libc may grow back to where it was refused, while the total stays within a slack. */
-static size_t room(bool for_libc)
+/* Two threads must not both get the last of the room. A thread's claim ends when it asks again.
+ * If the others' are in the way, they get a moment to show in the heap, and are forgotten. */
+static bool claim(size_t bytes)
 {
-    size_t used = use();
-    if (used + headroom() < settings.limit && (PEEK(ceiling) || PEEK(libc_at_refusal))) {
-        POKE(ceiling, 0);
-        POKE(libc_at_refusal, 0);
+    if (own_claim.round == claims.round)
+        claims.bytes -= own_claim.bytes;
+    size_t left = room(usage_heap());
+    if (bytes <= left && claims.bytes > left - bytes) {
+        uint32_t never_woken = 0;
+        os_wait(&never_woken, 0, CLAIM_MS);
+        claims = (struct claim){0, claims.round + 1};
+        left = room(usage_heap());
     }
-    if (PEEK(has_failed) && used < settings.limit / 2) {
-        POKE(has_failed, false);
-        BUMP(recoveries, 1);
-    }
-    size_t bound = max_size(settings.limit + (headroom_lent ? headroom() : 0), PEEK(ceiling));
-    if (!for_libc || !PEEK(libc_at_refusal))
-        return excess(bound, used);
-    size_t holes = excess(PEEK(libc_at_refusal), counters_libc_live());
-    return max_size(excess(bound, used),
-                    min_size(holes, excess(bound + settings.limit / SLACK_DIVISOR, used)));
+    own_claim = (struct claim){bytes <= left ? bytes : 0, claims.round};
+    claims.bytes += own_claim.bytes;
+    return bytes <= left;
 }
 
-void limit_note_refusal(void)
+static COLD bool admits_under_lock(size_t bytes)
 {
-    if (settings.limit)
-        RAISE(libc_at_refusal, counters_libc_live());
+    if (!enter())
+        return !settings.limit || bytes <= room(usage_heap());
+    size_t heap = usage_heap();
+    if (!is_fresh(heap, bytes) || bytes > room(heap))
+        heap = measure(bytes).heap;
+    bool admitted = bytes > measured.step ? claim(bytes) : bytes <= room(heap);
+    leave();
+    return admitted;
 }
 
-bool limit_admits(size_t bytes)
+bool limit_admits_beyond_credit(size_t bytes)
 {
-    if (!settings.limit || helper_is_running)
-        return !settings.limit;
-    measure_if_due();
-    return bytes <= room(false);
+    if (!PEEK(measured.limit))
+        return true;
+    size_t heap = usage_heap(), left = room(heap);
+    limit_credit = 0;
+    if (bytes > min_size(left, PEEK(measured.step)) || !is_fresh(heap, bytes))
+        return admits_under_lock(bytes);
+    limit_credit = min_size((left - bytes) / CREDITS_IN_ROOM, GREATEST_CREDIT);
+    return true;
 }
 
 bool limit_has_room(size_t bytes)
 {
-    return !settings.limit || bytes <= excess(settings.limit, use());
+    return !PEEK(measured.limit) ||
+           bytes <= excess(PEEK(measured.allowed), usage_heap() + PEEK(measured.outside));
 }
 
-bool limit_reserve(size_t bytes, size_t *reserved)
+size_t limit_bytes(void)
 {
-    *reserved = 0;
-    if (!settings.limit)
-        return true;
-    if (bytes <= credit) {
-        credit -= bytes;
-        return true;
-    }
-    measure_if_due();
-    size_t left = room(true);
-    credit = min_size(excess(left, bytes) / CREDIT_DIVISOR, GREATEST_CREDIT);
-    if (bytes > left || bytes < GREATEST_CREDIT)
-        return bytes <= left;
-    counters_add_libc(bytes);
-    if (!room(true)) {
-        counters_add_libc(-bytes);
-        return false;
-    }
-    *reserved = bytes;
-    return true;
+    return PEEK(measured.limit);
 }
 
-/* Memory outside malloc may already have carried the process past the limit. */
-void limit_open_headroom(void)
+void limit_describe(struct text *text)
 {
-    if (!settings.limit || PEEK(ceiling))
+    if (!enter())
         return;
-    size_t used = use();
-    POKE(ceiling, max_size(used, settings.limit) + headroom());
-    POKE(trim_pending, true);
-    if (used >= settings.limit / 2)
-        POKE(has_failed, true);
+    quota_describe(text, measure(0));
+    leave();
 }
 
-void limit_lend_headroom(bool lent)
+void limit_measure(void)
 {
-    headroom_lent = lent;
+    if (!enter())
+        return;
+    measure(0);
+    leave();
+}
+
+/* The margin follows the process's own size, so that a cgroup's workers add up to one margin. */
+void limit_note_refusal(void)
+{
+    if (!enter())
+        return;
+    if (!shortage.margin) {
+        size_t use = measured_use();
+        size_t margin = min_size(max_size(use / MARGIN_DIVISOR, LEAST_MARGIN), GREATEST_MARGIN);
+        POKE(shortage.use, use);
+        POKE(shortage.heap, 0);
+        POKE(shortage.failed, false);
+        POKE(shortage.margin, min_size(margin, measured.limit / MARGIN_DIVISOR));
+    }
+    POKE(shortage.heap, max_size(shortage.heap, measured.heap));
+    leave();
+}
+
+/* A request that was simply too large leaves nothing to recover from. */
+void limit_note_failure(void)
+{
+    if (!enter())
+        return;
+    POKE(shortage.failed, true);
+    if (measured_use() >= measured.allowed / 2)
+        use_at_failure = measured_use();
+    leave();
+}
+
+void limit_note_handler(bool running)
+{
+    in_handler = running;
 }
 
 size_t limit_recoveries(void)
 {
     return PEEK(recoveries);
+}
+
+/* The measurement opens the files. The first request measures again, since the program may map
+ * much before it. */
+void limit_start(void)
+{
+    if (!settings.limit)
+        return;
+    memory_watch();
+    quota_start();
+    limit_measure();
+    POKE(measured.expiry, 0);
+}
+
+void limit_after_fork_in_child(void)
+{
+    if (!settings.limit)
+        return;
+    memory_watch();
+    POKE(measured.expiry, 0);
 }

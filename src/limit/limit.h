@@ -1,25 +1,43 @@
-/* SGIPOOL_LIMIT. It covers the pool's resident pages, libc's live blocks, and the process's other
- * anonymous memory as last measured. Without a limit everything is admitted. */
+/* SGIPOOL_LIMIT. A request is admitted if the process's use (usage.h) and the request together fit
+ * its quota (quota.h). The room is the difference. Both are measured again when the heap has moved
+ * by a small part of the room, after a time that shrinks with the room, and before any refusal.
+ * A refusal starts a shortage, which lasts until use is well below the quota again. During one, a
+ * margin above the quota is open to the handler, to a program that has been told of the failure,
+ * and for refilling what it has freed. Without a limit everything is admitted. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/text.h"
 
-bool limit_admits(size_t bytes);
+void limit_start(void);
+void limit_after_fork_in_child(void);
+
+/* What this thread may still take without looking at the figures. */
+extern HIDDEN THREAD_LOCAL size_t limit_credit;
+bool limit_admits_beyond_credit(size_t bytes);
+
+/* Ask before the pool grows, and before a request goes to libc. Keeps errno. */
+ALWAYS_INLINE bool limit_admits(size_t bytes)
+{
+    if (UNLIKELY(bytes > limit_credit))
+        return limit_admits_beyond_credit(bytes);
+    limit_credit -= bytes;
+    return true;
+}
+
 /* Whether this much more is known to fit. It measures nothing and changes nothing. */
 bool limit_has_room(size_t bytes);
-/* The same for a libc block. A big one is counted at once, so that two threads cannot both take
- * the last of the room; *reserved is what the caller must take off the count again. */
-bool limit_reserve(size_t bytes, size_t *reserved);
+/* The limit in bytes as last measured, or 0. */
+size_t limit_bytes(void);
+/* The report's lines: the limit, where it came from, and who holds the cgroup's memory. */
+void limit_describe(struct text *text);
 
-/* Measures the memory outside malloc now. */
+/* For the out-of-memory loop. */
 void limit_measure(void);
-
 /* Call this before the program gets a chance to free memory. */
 void limit_note_refusal(void);
-/* Admits a little more, until use falls well below the limit again, so that the program can unwind
- * and print its error. */
-void limit_open_headroom(void);
-/* The same for this thread alone, while its handler runs. */
-void limit_lend_headroom(bool lent);
-/* How many times use has fallen to half the limit after a failure. */
+/* Opens the margin, so that the program can unwind and print its error. */
+void limit_note_failure(void);
+/* Opens it to this thread alone, while its handler runs. */
+void limit_note_handler(bool running);
+/* How many times the program has freed half its memory after a failure. */
 size_t limit_recoveries(void);

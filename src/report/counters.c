@@ -3,6 +3,7 @@
 #include "base/gate.h"
 #include "base/settings.h"
 #include "libc/libc.h"
+#include "limit/limit.h"
 #include "pool/pool.h"
 #include "pool/thread.h"
 
@@ -99,7 +100,7 @@ void counters_read(struct figures *figures)
     *figures = (struct figures){0};
     *stats = (struct sgipool_stats){
         .libc_live = counters_metering ? exact_libc_live() : libc_live(),
-        .limit = settings.limit,
+        .limit = limit_bytes(),
         .oom_events = PEEK(oom_events),
         .oom_failures = PEEK(oom_failures),
     };

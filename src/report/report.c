@@ -3,6 +3,7 @@
 #include "base/memory_info.h"
 #include "base/os.h"
 #include "base/output.h"
+#include "limit/limit.h"
 #include "report/counters.h"
 #include "report/profile.h"
 #include "report/ranking.h"
@@ -69,6 +70,7 @@ static void add_figures(struct text *text)
         text_line(text,
                   "  process  " MIB_FORMAT " MiB resident, " MIB_FORMAT " MiB of it outside malloc",
                   AS_MIB(use.resident), AS_MIB(excess(use.resident, heap)));
+    limit_describe(text);
 }
 
 static void trace_call(const void *caller)

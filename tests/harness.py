@@ -1,5 +1,6 @@
 """Builds test programs and runs them with the library."""
 
+import contextlib
 import functools
 import os
 import re
@@ -20,6 +21,8 @@ EMULATOR = shlex.split(os.environ.get("EMULATOR", ""))
 LINKED = (f"-L{BUILD}", "-lsgipool", f"-Wl,-rpath,{BUILD}")
 SHARED = ("-shared", "-fPIC")
 MIB = 1 << 20
+# The limit of every run whose test sets none.
+USUAL_SETTINGS = {"LIMIT": os.environ["TEST_LIMIT"]} if os.environ.get("TEST_LIMIT") else {}
 
 SCRATCH = tempfile.TemporaryDirectory(prefix="sgipool-tests-")
 
@@ -42,21 +45,30 @@ def scenarios(source):
 
 def run(*words, preload=LIBRARY, limits=None, env=None, timeout=60, stdin="", cwd=None, **settings):
     """Keyword arguments in capitals are settings: LIMIT="200M" sets SGIPOOL_LIMIT."""
-    def set_limits():
+    def prepare():
+        os.setpgid(0, 0)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell ignores it for background jobs
         for kind, most in {resource.RLIMIT_CORE: 0, **(limits or {})}.items():
             resource.setrlimit(kind, (most, most))
 
+    settings = {**USUAL_SETTINGS, **settings}
     variables = {name: value for name, value in os.environ.items() if "SGIPOOL_" not in name}
     variables.update({f"SGIPOOL_{name}": str(value) for name, value in settings.items()})
     variables.update(env or {})
     variables["QEMU_SET_ENV" if EMULATOR else "LD_PRELOAD"] = (
         "LD_PRELOAD=" * bool(EMULATOR) + str(preload or "")
     )
-    return subprocess.run(
-        [*EMULATOR, *map(str, words)], env=variables, preexec_fn=set_limits, timeout=timeout,
-        input=stdin, cwd=cwd, capture_output=True, text=True, errors="replace",
-    )
+    with subprocess.Popen(
+        [*EMULATOR, *map(str, words)], env=variables, preexec_fn=prepare, cwd=cwd, text=True,
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, errors="replace",
+    ) as process:
+        try:
+            output = process.communicate(stdin, timeout)
+        except BaseException:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # its children may be the ones that hang
+            raise
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
 
 def succeed(*words, **options):

@@ -8,16 +8,17 @@ $(BUILD)/unit/%: tests/unit/%.c tests/unit/unit.h $(UNIT_OBJECTS)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(filter-out %.h,$^) -lcmocka $(LIBS) -o $@ \
 		$(if $(filter faults,$*),-Xlinker --wrap=syscall_raw)
 
-.PHONY: units test-build test test-programs test-soak test-aarch64 lint
+.PHONY: units test-build test test-programs test-soak test-aarch64 test-platforms \
+	test-platforms-quick lint
 units: $(UNITS)
 
 test-build: all
 	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all units
 
 test:
-	@scripts/install-packages build test
+	@scripts/install-packages build test monitoring
 	@$(MAKE) -s -j$(shell nproc) test-build
-	$(PYTEST) -m 'not slow and not soak' $(TESTS)
+	$(PYTEST) -m 'not (slow or soak or package or aarch64)' $(TESTS)
 
 test-programs:
 	@scripts/install-packages build test && scripts/install-packages programs
@@ -32,6 +33,11 @@ test-aarch64:
 	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc all checked
 	CC=aarch64-linux-gnu-gcc BUILD=$(BUILD)/aarch64 \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(PYTHON) -m pytest tests/contract
+
+PLATFORMS ?= old new aarch64 package
+test-platforms test-platforms-quick:
+	@scripts/install-packages build test trees lintian
+	@tests/platforms/run $(if $(filter %-quick,$@),quick,full) '$(PLATFORMS)' $(TESTS)
 
 lint:
 	@scripts/install-packages build test lint

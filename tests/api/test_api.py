@@ -17,6 +17,7 @@ STRICT = ("-O2", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.no_limit
 def test_sized_calls(way):
     flags, preload = WAYS[way]
     program = build("api/sized.c", *flags)
@@ -30,6 +31,7 @@ def test_a_plugin_with_the_archive_can_be_closed():
     succeed(build("lifecycle/host.c"), "a_thread_outlives_the_plugin", plugin, preload=None)
 
 
+@pytest.mark.no_limit
 def test_hits_stay_inline():
     program = build("api/sized.c", "-DCOUNT_MISSES", "-Wl,--wrap=sgipool_free_miss", *STATIC)
     succeed(program, "hits_stay_inline", preload=None)

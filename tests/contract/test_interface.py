@@ -13,6 +13,7 @@ SETTINGS = [{"MAX_SIZE": 0}, {"MAX_SIZE": 100}, {"MAX_SIZE": 4096},
 
 
 @pytest.mark.parametrize("name", scenarios(SOURCE))
+@pytest.mark.no_limit
 def test_interface(name):
     succeed(build(SOURCE), name)
 
@@ -27,13 +28,14 @@ def test_the_scenarios_can_tell_the_pool_from_glibc():
     assert run(build(SOURCE), "the_boundary_is_at_128_bytes", preload=None).returncode == 99
 
 
+@pytest.mark.no_limit
 def test_malloc_stats_ends_with_the_sum():
     output = succeed(build(SOURCE), "mallinfo_counts_the_pool").stderr
     assert int(re.findall(r"in use bytes += +(\d+)", output)[-1]) >= 3 << 20
 
 
 @pytest.mark.parametrize("threads", [1, 4, 64])
-@pytest.mark.parametrize("seed, settings", enumerate([{}, {}, *SETTINGS[1:]]), ids=str)
+@pytest.mark.parametrize("seed, settings", [*enumerate([{}, {}, *SETTINGS[1:]])], ids=str)
 def test_random_against_the_model(threads, seed, settings):
     succeed(build("contract/random.c"), "against_the_model", seed, threads,
             100_000 if EMULATOR else 1_500_000, preload=CHECKED if seed else LIBRARY, **settings)

@@ -69,6 +69,7 @@ def test_built_in_handlers(handler, status):
     assert ("no such symbol" in done.stderr) == (handler in ("no_such_name", "warn"))
 
 
+@pytest.mark.no_limit
 def test_by_default_a_failure_is_silent():
     assert succeed(program(), "exhaust", 64, limits=DATA_LIMIT).stderr == ""
 

@@ -81,6 +81,7 @@ def test_a_daemon_does_not_keep_stderr_open():
     assert succeed(build(SOURCE), "a_daemon", timeout=2.5, **REPORTING).stdout == ""
 
 
+@pytest.mark.no_limit
 def test_json_statistics_count_exactly_and_quote_the_name(tmp_path):
     name = 'a "b"\n\\ é'
     shutil.copy(build("lifecycle/host.c"), tmp_path / name)

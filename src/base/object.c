@@ -1,5 +1,7 @@
 #include "base/object.h"
 
+#include "base/syscall.h"
+
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -45,13 +47,19 @@ struct object object_at(const void *address)
     return dl_iterate_phdr(match_address, &search) ? search.found : (struct object){.name = ""};
 }
 
+static const Elf64_Phdr *segment_of_type(const struct object *object, Elf64_Word type)
+{
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == type)
+            return &object->segments[i];
+    return NULL;
+}
+
 static const Elf64_Dyn *dynamic_section(const struct object *object)
 {
     static const Elf64_Dyn none = {DT_NULL, {0}};
-    for (size_t i = 0; i < object->segment_count; i++)
-        if (object->segments[i].p_type == PT_DYNAMIC)
-            return (const Elf64_Dyn *)(object->bias + object->segments[i].p_vaddr);
-    return &none;
+    const Elf64_Phdr *segment = segment_of_type(object, PT_DYNAMIC);
+    return segment ? (const Elf64_Dyn *)(object->bias + segment->p_vaddr) : &none;
 }
 
 /* The loader has added the bias to these addresses, unless the section is read-only. */
@@ -135,23 +143,109 @@ bool object_may_define(const char *name)
     return dl_iterate_phdr(match_definition, (void *)name);
 }
 
+#ifdef __aarch64__
+/* Older headers lack these names, and what is built with them runs on newer systems. */
+enum {
+    PROPERTY_SEGMENT = 0x6474e553, /* PT_GNU_PROPERTY */
+    PROCESSOR_HAS_BTI = 1 << 17,   /* HWCAP2_BTI */
+    OBJECT_HAS_BTI = 1,            /* GNU_PROPERTY_AARCH64_FEATURE_1_BTI */
+    GUARDED = 0x10                 /* PROT_BTI */
+};
+#define FEATURE_PROPERTY 0xc0000000U /* GNU_PROPERTY_AARCH64_FEATURE_1_AND */
+
+struct property {
+    uint32_t type, size;
+    uint32_t data[]; /* padded to 8 bytes */
+};
+
+/* The loader guards the code of an object that is marked for branch target identification. */
+static int branch_protection(const struct object *object)
+{
+    const Elf64_Phdr *segment = segment_of_type(object, PROPERTY_SEGMENT);
+    if (!segment || !(getauxval(AT_HWCAP2) & PROCESSOR_HAS_BTI))
+        return 0;
+    const char *note = (const char *)(object->bias + segment->p_vaddr);
+    for (size_t at = sizeof(Elf64_Nhdr) + sizeof "GNU"; at < segment->p_memsz;) {
+        const struct property *property = (const struct property *)(note + at);
+        if (property->type == FEATURE_PROPERTY)
+            return property->data[0] & OBJECT_HAS_BTI ? GUARDED : 0;
+        at += sizeof *property + round_up(property->size, 8);
+    }
+    return 0;
+}
+#else
+static int branch_protection(const struct object *object)
+{
+    (void)object;
+    return 0;
+}
+#endif
+
+static int loaded_protection(const struct object *object, const Elf64_Phdr *segment)
+{
+    return PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC | branch_protection(object) : 0);
+}
+
+/* Where a segment holds both, linkers put the dynamic tables before the code. */
+static bool is_before_code(const struct object *object, const Elf64_Phdr *segment, uintptr_t end)
+{
+    static const Elf64_Sxword tags[] = {DT_STRTAB, DT_RELA, DT_JMPREL};
+    for (size_t i = 0; i < COUNT_OF(tags); i++) {
+        const void *table = dynamic_table(object, tags[i]);
+        if (segment_at(object, table) == segment && end <= (uintptr_t)table)
+            return true;
+    }
+    return false;
+}
+
+struct pages {
+    uintptr_t start, end;
+};
+
+/* From the first to the last page that holds a symbol of these names. */
+static struct pages pages_of_symbols(const struct object *object,
+                                     const struct definition *definitions, size_t count)
+{
+    uintptr_t page_size = getauxval(AT_PAGESZ);
+    struct pages pages = {UINTPTR_MAX, 0};
+    for (size_t i = 0; i < count; i++)
+        for (Elf64_Sym *symbol = NULL;
+             (symbol = find_symbol(object, definitions[i].name, symbol));) {
+            uintptr_t page = (uintptr_t)&symbol->st_value & -page_size;
+            pages.start = min_size(pages.start, page);
+            pages.end = max_size(pages.end, page + page_size);
+        }
+    return pages;
+}
+
+static bool protect(struct pages pages, int protection)
+{
+    return os_syscall(SYS_mprotect, pages.start, pages.end - pages.start, protection) == 0;
+}
+
 bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count)
 {
-    Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
-    const Elf64_Phdr *segment = segment_at(object, symbols);
+    const Elf64_Phdr *segment = segment_at(object, dynamic_table(object, DT_SYMTAB));
     if (!segment || !dynamic_table(object, DT_GNU_HASH))
         return false;
-    char *start = (char *)((uintptr_t)symbols & -getauxval(AT_PAGESZ));
-    size_t size = object->bias + segment->p_vaddr + segment->p_memsz - (uintptr_t)start;
-    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) |
-                     (segment->p_flags & PF_W ? PROT_WRITE : 0);
-    if (mprotect(start, size, protection | PROT_WRITE) != 0)
+    struct pages pages = pages_of_symbols(object, definitions, count);
+    if (!pages.end)
+        return true;
+    /* Hardened systems refuse pages that are writable and executable, so ask for that only if
+     * code may lie on these: some thread may be running it. */
+    int loaded = loaded_protection(object, segment);
+    int needed =
+        is_before_code(object, segment, pages.end) ? loaded & (PROT_READ | PROT_WRITE) : loaded;
+    if (!protect(pages, needed | PROT_WRITE))
         return false;
     /* The loader passes over a symbol whose value is zero. */
     for (const struct definition *new = definitions; new < definitions + count; new ++)
         for (Elf64_Sym *symbol = NULL; (symbol = find_symbol(object, new->name, symbol));)
             symbol->st_value = new->address ? (uintptr_t) new->address - object->bias : 0;
-    mprotect(start, size, protection);
+    /* They also refuse to make a page executable again. */
+    if (!protect(pages, loaded))
+        protect(pages, needed);
     return true;
 }

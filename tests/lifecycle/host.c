@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <dlfcn.h>
+#include <time.h>
 
 static void *load(int flags, const char *name)
 {
@@ -55,4 +56,22 @@ SCENARIO(only_allocates)
 {
     fill_and_drain(64, MIB);
     fill_and_drain(640, MIB);
+}
+
+/* Argument: the year that the clock must show. Building heaps again and again makes us read it. */
+SCENARIO(allocates_in_another_year)
+{
+    for (int round = 0; round < 8; round++)
+        for (size_t size = 64; size <= 4096; size *= 8)
+            fill_and_drain(size, 4 * MIB);
+    CHECK((size_t)gmtime(&(time_t){time(NULL)})->tm_year + 1900 == number_argument(0));
+}
+
+/* Leaves 16 MiB of libc's blocks live, after many more have come and gone. */
+SCENARIO(holds_16_mib)
+{
+    static void *chain;
+    for (int round = 0; round < 4; round++)
+        fill_and_drain(1024, 32 * MIB);
+    CHECK(fill(&chain, 1024, 16 * MIB) == 16 * MIB);
 }

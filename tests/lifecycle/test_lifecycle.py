@@ -1,8 +1,10 @@
 import json
+import re
 import resource
 
 import pytest
-from harness import CC, CHECKED, LIBRARY, MIB, SHARED, TESTS, build, run, scenarios, succeed
+from harness import (CC, CHECKED, LIBRARY, MIB, SHARED, TESTS, USUAL_SETTINGS, build, run,
+                     scenarios, succeed)
 
 EVERYTHING = {"LIMIT": "8G", "SAMPLE": "256K", "STATS": "json", "SIGNAL": "USR2"}
 LIVES = [(source, name) for source in ("lifecycle/threads.c", "lifecycle/fork.c")
@@ -44,10 +46,16 @@ def test_early_calls_do_not_hide_the_settings(max_size):
 def test_resource_limits(kind, late):
     done = succeed(build("lifecycle/limits.c"), "sizes_take_turns_under_a_limit", *[kind] * late,
                    limits=None if late else {kind: 96 * MIB}, preload=CHECKED)
-    assert done.stderr == ""
+    if USUAL_SETTINGS:  # a limit turns the report on
+        assert "was refused by the system" in done.stderr
+    else:
+        assert done.stderr == ""
 
 
-@pytest.mark.parametrize("name", ["the_range_cannot_grow", "locked_memory", "a_seccomp_allow_list"])
+@pytest.mark.parametrize("name", [
+    "the_range_cannot_grow", "locked_memory",
+    pytest.param("a_seccomp_allow_list", marks=pytest.mark.no_limit),
+])
 def test_what_the_system_forbids(name):
     done = run(build("lifecycle/limits.c"), name)
     if done.returncode == 77:
@@ -63,6 +71,7 @@ def test_free_found_through_libcs_handle():
     host("free_found_through_libcs_handle", "libc.so.6")
 
 
+@pytest.mark.no_limit
 def test_dlopen_leaves_malloc_alone():
     host("opened_but_not_preloaded", LIBRARY, preload=None)
 
@@ -71,6 +80,25 @@ def test_dlopen_leaves_malloc_alone():
 def test_beside_another_interposer(order):
     wrapper = build("lifecycle/wrapper.c", *SHARED)
     host("only_allocates", preload=order.format(LIBRARY, wrapper=wrapper))
+
+
+@pytest.mark.parametrize("settings", [{}, EVERYTHING], ids=["default", "every feature"])
+@pytest.mark.parametrize("order", ["{} {faketime}", "{faketime} {}"])
+def test_beside_libfaketime_whose_clock_allocates(order, settings, tmp_path):
+    date = tmp_path / "date"  # opened with fopen at each reading of the clock
+    date.write_text("@2001-06-01 00:00:00\n")
+    faketime = "/usr/$LIB/faketime/libfaketime.so.1"
+    host("allocates_in_another_year", 2001, preload=order.format(LIBRARY, faketime=faketime),
+         env={"FAKETIME_TIMESTAMP_FILE": str(date), "FAKETIME_NO_CACHE": "1"}, **settings)
+
+
+@pytest.mark.xfail(strict=True, reason="the limit misreads the sizes of libmemusage's blocks")
+def test_the_limit_counts_rightly_with_libmemusage_behind_us():
+    """It puts a header of its own before each block, and has no malloc_usable_size."""
+    done = host("holds_16_mib", preload=f"{LIBRARY} libmemusage.so", LIMIT="100M", STATS="json")
+    assert "Memory usage summary" in done.stderr
+    stats = json.loads(re.search(r"^\{.*", done.stderr, re.M)[0])
+    assert stats["oom_events"] == 0 and stats["libc_live"] < 20 * MIB
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -5,7 +5,7 @@
 
 #include "sgipool_list.h"
 
-#define SGIPOOL_VERSION "0.1.0"
+#define SGIPOOL_VERSION "0.2.0"
 
 #ifdef __cplusplus
 extern "C" {
@@ -72,6 +72,7 @@ SGIPOOL_INLINE __attribute__((malloc, warn_unused_result)) void *sgipool_alloc(s
 /* Frees a block from sgipool_alloc, given the size that was asked for. NULL is ignored. */
 SGIPOOL_INLINE void sgipool_free(void *block, size_t size)
 {
+    __asm__("" : "+r"(block)); /* it is read below, and gcc takes a destroyed object for unset */
     struct sgipool_cache *cache = sgipool_thread_cache;
     size_t tag = SGIPOOL_FIRST_CLASS + (size - 1) / 8;
     if (!SGIPOOL_LIKELY(size - 1 < 128 && sgipool_tag_of(&cache->range, block) == tag) ||

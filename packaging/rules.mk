@@ -1,4 +1,4 @@
-# Installing, and the Debian package.
+# Installing, and the Debian packages.
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
@@ -11,7 +11,7 @@ LIBRARY := libsgipool.so.$(VERSION)
 # The loader finds libraries in /usr/local/lib only through its cache.
 REFRESH_CACHE = if [ -z '$(DESTDIR)' ] && [ "$$(id -u)" = 0 ]; then /sbin/ldconfig; fi
 
-.PHONY: install uninstall deb
+.PHONY: install uninstall deb deb-native
 install: all
 	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)' \
 		'$(DESTDIR)$(LIBEXECDIR)' '$(DESTDIR)$(MANDIR)/man1' '$(DESTDIR)$(MANDIR)/man7'
@@ -37,6 +37,13 @@ uninstall:
 		'$(DESTDIR)$(MANDIR)/man1/sgipool-compare.1' '$(DESTDIR)$(MANDIR)/man7/sgipool.7'
 	$(REFRESH_CACHE)
 
+# A library takes on the symbol versions of the glibc that it is linked with, so this uses an old one.
 deb:
+	@rm -rf build/deb
+	scripts/in-debian bullseye 'build deb' MAINTAINER="$$MAINTAINER" \
+		packaging/build-deb $(VERSION) build/deb
+	mkdir -p '$(BUILD)' && cp build/deb/*.deb '$(BUILD)'
+
+deb-native:
 	@scripts/install-packages build deb
-	packaging/build-deb $(VERSION) $(BUILD)
+	packaging/build-deb $(VERSION) '$(BUILD)'

@@ -26,7 +26,7 @@ static const char *read_number(const char *text, double *number)
     return any ? text + strspn(text, " \t") : NULL;
 }
 
-static bool is_one_of(const char *text, const char *const *words)
+bool parse_is_among(const char *text, const char *const *words)
 {
     while (*words && strcasecmp(text, *words) != 0)
         words++;
@@ -42,11 +42,10 @@ bool parse_size(const char *text, size_t *bytes)
         return false;
     const char *prefix = strchr(prefixes, *unit | ' ');
     if (prefix) {
-        if (!is_one_of(unit + 1, (const char *const[]){"", "b", "i", "ib", NULL}))
+        if (!parse_is_one_of(unit + 1, "", "b", "i", "ib"))
             return false;
         number *= (double)(KIB << 10 * (prefix - prefixes));
-    } else if (strchr(text, '.') ||
-               !is_one_of(unit, (const char *const[]){"", "b", "bytes", NULL})) {
+    } else if (strchr(text, '.') || !parse_is_one_of(unit, "", "b", "bytes")) {
         return false;
     }
     if (!(number < 0x1p60))
@@ -76,7 +75,7 @@ bool parse_time(const char *text, uint64_t *ms)
     const char *unit = read_number(text, &number);
     *ms = 0;
     for (size_t i = 0; unit && i < COUNT_OF(units); i++)
-        if (is_one_of(unit, units[i].names) && number * units[i].ms < 0x1p40) {
+        if (parse_is_among(unit, units[i].names) && number * units[i].ms < 0x1p40) {
             *ms = (uint64_t)(number * units[i].ms + 0.5);
             return true;
         }
@@ -119,12 +118,12 @@ bool parse_signal(const char *text, int *number)
 
 bool parse_is_on(const char *text)
 {
-    return is_one_of(text, (const char *const[]){"1", "on", "true", "yes", NULL});
+    return parse_is_one_of(text, "1", "on", "true", "yes");
 }
 
 bool parse_is_off(const char *text)
 {
-    return is_one_of(text, (const char *const[]){"0", "off", "false", "no", "none", NULL});
+    return parse_is_one_of(text, "0", "off", "false", "no", "none");
 }
 
 size_t parse_distance(const char *name, size_t length, const char *known)

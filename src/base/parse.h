@@ -11,9 +11,11 @@ bool parse_percentage(const char *text, double *fraction);
 bool parse_time(const char *text, uint64_t *ms);
 /* Decimal digits alone, up to a bound. */
 bool parse_count(const char *text, int most, int *count);
-/* "USR2", "sigusr2", "12", "RTMIN+3": only signals that are safe to take over. */
+/* "RTMIN+1", "USR1", "sigusr1", "10": only signals that are safe to take over. */
 bool parse_signal(const char *text, int *number);
 
+bool parse_is_among(const char *text, const char *const *words);
+#define parse_is_one_of(text, ...) parse_is_among(text, (const char *const[]){__VA_ARGS__, NULL})
 bool parse_is_on(const char *text);
 bool parse_is_off(const char *text);
 

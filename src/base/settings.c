@@ -18,6 +18,9 @@
 #define LEAST_SAMPLE 16
 #define LEAST_LIMIT MIB
 #define DEFAULT_PURGE_DELAY_MS 1000
+#define INTERVAL_UNSET UINT64_MAX
+#define LEAST_INTERVAL_MS 1000
+#define METRICS_INTERVAL_MS 15000
 
 struct settings settings;
 
@@ -27,7 +30,7 @@ static const char *handler_text;
 /* Programs overwrite their environment to set their title, so values that last are copied. */
 static char *keep(const char *directory, const char *text, size_t length)
 {
-    static char store[4 * PATH_MAX];
+    static char store[6 * PATH_MAX];
     static size_t used;
     char *copy = store + used;
     used += 1 + (size_t)snprintf(copy, sizeof store - used, "%s%s%.*s", directory,
@@ -57,18 +60,49 @@ static bool keep_path(const char *name, const char *value, const char **path)
     return *path || relative;
 }
 
+/* Opening a stream's file again would give a second offset, and the two would overwrite each
+ * other. */
 static bool read_log(char *value)
 {
-    if (parse_is_off(value) || strcasecmp(value, "stderr") == 0 || strcmp(value, "-") == 0)
+    if (parse_is_off(value) ||
+        parse_is_one_of(value, "stderr", "-", "/dev/stderr", "/dev/fd/2", "/proc/self/fd/2"))
         return true;
+    if (parse_is_one_of(value, "stdout", "/dev/stdout", "/dev/fd/1", "/proc/self/fd/1")) {
+        output_use_stdout();
+        return true;
+    }
     struct stat status;
-    const char *path = "/dev/stdout";
-    if (parse_is_on(value) || (strcasecmp(value, "stdout") != 0 && !keep_path("LOG", value, &path)))
-        return false;
-    if (path && stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    const char *path;
+    if (parse_is_on(value) || !keep_path("LOG", value, &path) ||
+        (path && stat(path, &status) == 0 && S_ISDIR(status.st_mode)))
         return false;
     output_use_log(path);
     return true;
+}
+
+/* The file is replaced by a rename, which must not befall a device or a link to one. */
+static bool read_metrics(char *value)
+{
+    struct stat status;
+    if (parse_is_off(value))
+        return true;
+    if (parse_is_on(value) || parse_is_one_of(value, "stdout", "stderr", "-") ||
+        !keep_path("METRICS", value, &settings.metrics))
+        return false;
+    const char *path = settings.metrics;
+    if (!path || lstat(path, &status) != 0 || S_ISREG(status.st_mode))
+        return true;
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return false;
+    settings.metrics = keep(path, "sgipool.prom", strlen("sgipool.prom"));
+    return settings.metrics;
+}
+
+static bool read_interval(char *value)
+{
+    return parse_time(value, &settings.interval)
+               ? settings.interval >= LEAST_INTERVAL_MS || strcmp(value, "0") == 0
+               : parse_is_off(value) || strcasecmp(value, "never") == 0;
 }
 
 static bool read_profile(char *value)
@@ -176,12 +210,15 @@ static const struct setting {
     {"LIMIT", read_limit, "a size of 1M or more, such as 200M or 1.5G, or a share up to 100%"},
     {"SAMPLE", read_sample, "a size from 16 bytes to 1G, such as 512K, or off"},
     {"PROFILE", read_profile, "a path prefix in a directory that exists"},
-    {"SIGNAL", read_signal, "a signal that is safe to catch, such as USR2, SIGUSR2, 12 or RTMIN+1"},
+    {"SIGNAL", read_signal, "a signal that is safe to catch, such as RTMIN+1, SIGUSR1 or 35"},
     {"STATS", read_stats, "text (or 1), json or off"},
+    {"METRICS", read_metrics,
+     "the path of a plain file, such as app.prom, in a directory that exists"},
+    {"INTERVAL", read_interval, "a time of 1s or more with its unit, such as 15s or 5m, or off"},
     {"MAX_SIZE", read_max_size, "a size from 0 to 4096"},
     {"HUGE_PAGES", read_huge_pages, "auto or off"},
     {"PURGE_DELAY", read_purge_delay, "a time with its unit, such as 250ms, 1s or 2m; 0; or never"},
-    {"LOG", read_log, "the path of a file in a directory that exists, or stderr"},
+    {"LOG", read_log, "the path of a file in a directory that exists, stderr or stdout"},
 };
 
 static _Noreturn void reject(const struct setting *setting, const char *value, const char *cause)
@@ -250,8 +287,10 @@ void settings_read(char *const *environment)
     settings = (struct settings){.max_size = DEFAULT_MAX_SIZE,
                                  .sample = SAMPLE_UNSET,
                                  .purge_delay = DEFAULT_PURGE_DELAY_MS,
+                                 .interval = INTERVAL_UNSET,
                                  .exit_status = 1,
                                  .huge_pages = true};
+    output_start();
     if (!getauxval(AT_SECURE))
         collect(environment, values);
     for (size_t i = 0; i < COUNT_OF(table); i++)
@@ -259,6 +298,12 @@ void settings_read(char *const *environment)
             apply(&table[i], values[i]);
     if (settings.limit && !handler_given)
         settings.oom_action = OOM_REPORT;
+    if (settings.interval == INTERVAL_UNSET)
+        settings.interval = settings.metrics ? METRICS_INTERVAL_MS : 0;
+    if (settings.metrics && !settings.interval) {
+        output_message("ignoring " PREFIX "METRICS, since " PREFIX "INTERVAL is off");
+        settings.metrics = NULL;
+    }
     if (settings.sample == SAMPLE_UNSET)
         settings.sample =
             settings.limit || settings.profile || settings.signal ? DEFAULT_SAMPLE : 0;

@@ -18,7 +18,7 @@ struct settings {
     uint64_t purge_delay; /* in milliseconds, or PURGE_NEVER */
     uint64_t interval;    /* in milliseconds; 0: nothing is written as the program runs */
     const char *limit_text;
-    const char *profile; /* absolute, or NULL */
+    const char *profile, *metrics; /* absolute, or NULL */
     const char *handler_library, *handler_symbol;
     enum oom_action oom_action; /* what happens when no handler helps */
     enum stats_format stats;

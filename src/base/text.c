@@ -2,11 +2,19 @@
 
 #include "base/file.h"
 
+#include <errno.h>
 #include <stdio.h>
+
+enum { REPLACEMENT_CHARACTER = 0xfffd };
 
 void text_flush(struct text *text)
 {
-    file_write(text->fd, text->buffer, text->used);
+    if (!text->used)
+        return;
+    if (text->deliver)
+        text->deliver(text->buffer, text->used);
+    else if (!file_write(text->fd, text->buffer, text->used))
+        text->error = errno;
     text->used = 0;
 }
 
@@ -70,16 +78,39 @@ static int utf8_length(const unsigned char *bytes)
     return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
-void text_add_json_string(struct text *text, const char *string)
+static void add_quoted(struct text *text, const char *string, void (*escape)(struct text *, int))
 {
     text_add(text, "\"");
     for (const unsigned char *at = (const unsigned char *)string; *at;) {
         int length = utf8_length(at);
         if (!length || *at < ' ' || *at == '\x7f' || *at == '"' || *at == '\\')
-            text_add(text, "\\u%04x", length ? *at : 0xfffd);
+            escape(text, length ? *at : REPLACEMENT_CHARACTER);
         else
             text_add(text, "%.*s", length, at);
         at += length ? length : 1;
     }
     text_add(text, "\"");
+}
+
+static void escape_for_json(struct text *text, int code)
+{
+    text_add(text, "\\u%04x", code);
+}
+
+void text_add_json_string(struct text *text, const char *string)
+{
+    add_quoted(text, string, escape_for_json);
+}
+
+static void escape_for_label(struct text *text, int code)
+{
+    if (code == '"' || code == '\\' || code == '\n')
+        text_add(text, "\\%c", code == '\n' ? 'n' : code);
+    else
+        text_add(text, "\xef\xbf\xbd");
+}
+
+void text_add_label(struct text *text, const char *string)
+{
+    add_quoted(text, string, escape_for_label);
 }

@@ -10,6 +10,8 @@ struct text {
     int fd;
     char *buffer;
     size_t size, used;
+    void (*deliver)(const char *data, size_t size); /* if set, takes the place of fd */
+    int error;                                      /* the errno of a failed write to fd, or 0 */
 };
 
 /* Control characters become '?', so that a name from outside cannot forge a line. */
@@ -20,6 +22,8 @@ PRINTF(2, 3) void text_line(struct text *text, const char *format, ...);
 void text_end_line(struct text *text);
 /* A quoted JSON string; bytes that are not UTF-8 become U+FFFD. */
 void text_add_json_string(struct text *text, const char *string);
+/* The same for the value of a Prometheus label. */
+void text_add_label(struct text *text, const char *string);
 void text_flush(struct text *text);
 
 /* A count of bytes as the arguments of MIB_FORMAT: MiB to one decimal. */

@@ -42,9 +42,17 @@ static int create(char *path, size_t size)
     output_expand_path(settings.profile, path, size);
     size_t length = strlen(path);
     const char *stem = path[length - 1] == '/' ? "sgipool" : "";
-    for (unsigned number = 1;; number++) {
+    /* Numbers only rise, although the interval removes old files. */
+    static pid_t numbered_by;
+    static unsigned last;
+    unsigned first = numbered_by == getpid() ? last + 1 : 1;
+    for (unsigned number = first;; number++) {
         snprintf(path + length, size - length, "%s.%d.%u.heap", stem, getpid(), number);
         int fd = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
+        if (fd >= 0) {
+            numbered_by = getpid();
+            last = number;
+        }
         if (fd >= 0 || errno != EEXIST)
             return fd;
     }

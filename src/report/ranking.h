@@ -1,28 +1,27 @@
-/* The call stacks that hold the most live memory, as the report lists them. */
+/* The call stacks that hold the most live memory, or have gained the most. */
 #pragma once
 
 #include "base/text.h"
-#include "report/sampler.h"
+#include "report/census.h"
 #include "report/symbols.h"
 
-enum { RANKING_DEPTH = 12, RANKING_CANDIDATES = 32 };
-
-/* Stacks that agree in their innermost RANKING_DEPTH frames count as one site. */
-struct site {
-    const struct sample_stack *stack;
-    size_t bytes;
-};
+/* More sites are picked than are listed, since some will turn out to read alike. */
+enum { RANKING_LIVE = 24, RANKING_GROWN = 10 };
 
 struct ranking {
-    size_t samples, bytes;
-    struct site sites[4096]; /* a hash table; afterwards the candidates stand first */
+    size_t count;
+    struct site sites[RANKING_LIVE]; /* the largest first */
 };
 
-/* Picks the candidates and adds their addresses to the frames. */
-void ranking_collect(struct ranking *ranking, struct frames *frames);
-/* Writes the list, once the frames have names. */
-void ranking_write(struct ranking *ranking, struct frames *frames, struct text *text);
+/* Picks the sites with the most bytes, or with the greatest gain if there is an earlier census, and
+ * adds their addresses to the frames. */
+void ranking_pick(struct ranking *ranking, const struct census *now, const struct census *earlier,
+                  struct frames *frames);
+/* Once the frames have names, joins the sites that read alike and keeps this many. */
+void ranking_settle(struct ranking *ranking, struct frames *frames, size_t most);
 
-/* Writes "inner < outer < main" and ends the line. */
-void ranking_write_stack(const uintptr_t *addresses, size_t depth, struct frames *frames,
-                         struct text *text);
+/* The list of live memory, from a settled ranking of this census. */
+void ranking_write(const struct ranking *ranking, const struct census *census,
+                   struct frames *frames, struct text *text);
+/* A line on what to do next, if the first stack is an interpreter's and not the program's. */
+void ranking_advise(const struct ranking *ranking, struct frames *frames, struct text *text);

@@ -1,76 +1,74 @@
 #include "report/report.h"
 
-#include "base/memory_info.h"
+#include "base/apart.h"
 #include "base/os.h"
 #include "base/output.h"
+#include "base/settings.h"
+#include "base/turn.h"
 #include "limit/limit.h"
-#include "report/counters.h"
+#include "report/division.h"
+#include "report/growth.h"
+#include "report/interval.h"
+#include "report/listener.h"
+#include "report/metrics.h"
 #include "report/profile.h"
-#include "report/ranking.h"
+#include "report/row.h"
 #include "report/stats.h"
 #include "report/unwinder.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { TURN_WAIT_MS = 5000 };
+enum { LIVE_ROWS = 10, GROWTH_ROWS = 5, OUTPUT_SIZE = 32 * KIB };
+/* How often the signal's handler is checked, and a tick that found the turn taken comes again. */
+enum { LOOK_AGAIN_MS = 250 };
 
-/* Nothing large lives on the stack, which may be a small thread's or a signal's. */
+/* Belongs to whoever has the turn. */
 static struct workspace {
     char buffer[16 * KIB];
-    char path[PATH_MAX + 64];
-    struct figures figures;
+    char path[PROFILE_PATH_SIZE];
+    struct recent_profiles recent;
     struct frames frames;
     struct call_stack call;
-    struct ranking ranking;
+    struct census census;
+    struct growth growth;
+    struct ranking live, grown;
     struct symbols_scratch scratch;
     struct helper_memory helper;
 } * space;
 
-static uint32_t turn_taken;
-static THREAD_LOCAL volatile bool has_turn;
 static bool profiled_a_failure;
+static uint64_t next_tick;
 
-/* The acquire pairs with the release in end_turn. */
-static bool take_turn(void)
+/* For what comes before slow work, in case the process is killed in the middle of it. */
+static void flush_early(struct text *text)
 {
-    if (has_turn)
-        return false;
-    has_turn = true;
-    for (uint64_t start = os_now_ms(); __atomic_exchange_n(&turn_taken, 1, __ATOMIC_ACQUIRE);) {
-        if (os_now_ms() - start > TURN_WAIT_MS)
-            return has_turn = false;
-        os_wait(&turn_taken, 1, 10);
-    }
-    return true;
+    if (!output_ends_with_each_flush())
+        text_flush(text);
 }
 
-static void end_turn(void)
+static void add_figures(struct text *text, struct division *division)
 {
-    __atomic_store_n(&turn_taken, 0, __ATOMIC_RELEASE);
-    os_wake_one(&turn_taken);
-    has_turn = false;
-}
-
-static void add_figures(struct text *text)
-{
-    struct sgipool_stats *stats = &space->figures.stats;
-    counters_read(&space->figures);
-    size_t held = excess(stats->pool_resident, stats->pool_live);
-    size_t heap = stats->pool_live + stats->libc_live + held;
-    struct memory_use use = memory_in_use();
-    text_line(text,
-              "  heap     " MIB_FORMAT " MiB: pool " MIB_FORMAT ", libc " MIB_FORMAT
-              ", free but held " MIB_FORMAT,
-              AS_MIB(heap), AS_MIB(stats->pool_live), AS_MIB(stats->libc_live), AS_MIB(held));
-    if (use.resident)
-        text_line(text,
-                  "  process  " MIB_FORMAT " MiB resident, " MIB_FORMAT " MiB of it outside malloc",
-                  AS_MIB(use.resident), AS_MIB(excess(use.resident, heap)));
+    division_read(division);
+    const struct sgipool_stats *stats = &division->figures.stats;
+    text_add(text, "  process  ");
+    division_write(division, text);
+    text_line(text, "  live     " MIB_FORMAT " MiB: pool " MIB_FORMAT ", libc " MIB_FORMAT,
+              AS_MIB(division->live), AS_MIB(stats->pool_live), AS_MIB(stats->libc_live));
     limit_describe(text);
+}
+
+static void pick_stacks(void)
+{
+    space->frames.count = 0;
+    if (!settings.sample)
+        return;
+    census_take(&space->census);
+    ranking_pick(&space->live, &space->census, NULL, &space->frames);
+    const struct census *earlier = growth_baseline(&space->growth);
+    if (earlier)
+        ranking_pick(&space->grown, &space->census, earlier, &space->frames);
 }
 
 static void trace_call(const void *caller)
@@ -91,44 +89,53 @@ static void add_call(struct text *text)
     uintptr_t addresses[BACKTRACE_DEPTH];
     for (size_t i = 0; i < space->call.depth; i++)
         addresses[i] = space->call.frames[i].address;
-    text_add(text, "Failing call: ");
-    ranking_write_stack(addresses, space->call.depth, &space->frames, text);
+    row_write("Failing call: ", addresses, space->call.depth, &space->frames, text);
     if (space->call.problem)
         text_line(text, "  (%s, so this is from the built-in unwinder)", space->call.problem);
 }
 
-static void add_ranking(struct text *text)
+static void add_stacks(struct text *text)
 {
-    if (settings.sample)
-        ranking_write(&space->ranking, &space->frames, text);
-    else
+    if (!settings.sample) {
         text_line(text, "Set SGIPOOL_SAMPLE=512K to see live memory by call stack.");
-}
-
-/* strerror may allocate, to translate. */
-static const char *why_not_written(void)
-{
-    switch (errno) {
-    case ENOENT:
-        return "no such folder";
-    case EACCES:
-    case EPERM:
-    case EROFS:
-        return "no permission to write there";
-    case ENOSPC:
-    case EDQUOT:
-        return "no space left";
-    default:
-        return "the system refused";
+        return;
     }
+    const struct census *earlier = growth_baseline(&space->growth);
+    if (earlier) {
+        ranking_settle(&space->grown, &space->frames, GROWTH_ROWS);
+        growth_write(&space->grown, &space->census, earlier, &space->frames, text);
+    }
+    ranking_settle(&space->live, &space->frames, LIVE_ROWS);
+    ranking_write(&space->live, &space->census, &space->frames, text);
+    ranking_advise(earlier && space->grown.count ? &space->grown : &space->live, &space->frames,
+                   text);
+    growth_note_report(&space->growth, &space->census);
 }
 
-static void write_profile(bool announce)
+static int create_profile(void *nothing)
 {
-    if (!profile_write(space->path, sizeof space->path, space->buffer, sizeof space->buffer))
-        output_message("cannot write the profile %s: %s", space->path, why_not_written());
-    else if (announce)
-        output_message("wrote the profile %s", space->path);
+    (void)nothing;
+    return profile_write(space->path, sizeof space->path, space->buffer, sizeof space->buffer)
+               ? 0
+               : errno;
+}
+
+static bool write_profile(struct text *text)
+{
+    if (!settings.profile || !space)
+        return false;
+    flush_early(text);
+    int error = apart_run(create_profile, NULL);
+    if (error)
+        text_line(text, "sgipool: cannot write the profile %s: %s", space->path,
+                  output_write_error(error));
+    return !error;
+}
+
+static void write_and_announce_profile(struct text *text)
+{
+    if (write_profile(text))
+        text_line(text, "sgipool: wrote the profile %s", space->path);
 }
 
 /* Frames are return addresses, so a function is looked up by its second byte. */
@@ -146,134 +153,188 @@ static void add_handler(struct text *text, const struct failure *failure)
         text_line(text, failure->handler_runs == 1 ? "once" : "twice");
 }
 
-static void add_headline(struct text *text, const struct failure *failure)
+static void add_failure(struct text *text, const struct failure *failure)
 {
-    text_line(text, "sgipool: out of memory in %s (pid %d): %s(%zu) %s%s",
-              program_invocation_short_name, getpid(), failure->call, failure->size,
+    text_line(text, "sgipool: out of memory in %s (pid %d): %s(%zu) %s%s", output_program(),
+              getpid(), failure->call, failure->size,
               failure->over_limit ? "would exceed SGIPOOL_LIMIT=" : "was refused by the system",
               failure->over_limit ? settings.limit_text : "");
+    if (!space)
+        return;
+    struct division division;
+    add_figures(text, &division);
+    flush_early(text);
+    pick_stacks();
+    trace_call(failure->caller);
+    if (failure->handler)
+        handler_frame(failure);
+    name_frames();
+    if (failure->handler)
+        add_handler(text, failure);
+    add_stacks(text);
+    add_call(text);
+    division_advise(&division, text);
 }
 
-static void write_failure(const struct failure *failure)
+struct occasion {
+    void (*write)(struct text *text, const void *data);
+    const void *data;
+};
+
+static void write_occasion(void *argument)
 {
-    char line[512];
-    struct text text =
-        space ? output_open(space->buffer, sizeof space->buffer) : output_open(line, sizeof line);
-    add_headline(&text, failure);
-    if (space) {
-        add_figures(&text);
-        text_flush(&text); /* in case the rest is never reached */
-        space->frames.count = 0;
-        ranking_collect(&space->ranking, &space->frames);
-        trace_call(failure->caller);
-        if (failure->handler)
-            handler_frame(failure);
-        name_frames();
-        if (failure->handler)
-            add_handler(&text, failure);
-        add_ranking(&text);
-        add_call(&text);
+    const struct occasion *occasion = argument;
+    char buffer[OUTPUT_SIZE];
+    struct text text = output_text(buffer, sizeof buffer);
+    occasion->write(&text, occasion->data);
+    text_flush(&text);
+}
+
+static void write_in_turn(void (*write)(struct text *text, const void *data), const void *data)
+{
+    turn_run(write_occasion, &(struct occasion){write, data});
+}
+
+struct news {
+    const struct failure *failure;
+    bool (*is_news)(void);
+};
+
+static void on_failure(struct text *text, const void *data)
+{
+    const struct news *news = data;
+    if (news->is_news()) {
+        add_failure(text, news->failure);
+        metrics_write();
     }
-    output_close(&text);
+    if (!profiled_a_failure)
+        write_and_announce_profile(text);
+    profiled_a_failure = true;
 }
 
 void report_failure(const struct failure *failure, bool (*is_news)(void))
 {
-    int saved = errno;
-    if (take_turn()) {
-        if (is_news())
-            write_failure(failure);
-        if (space && settings.profile && !profiled_a_failure)
-            write_profile(true);
-        profiled_a_failure = true;
-        end_turn();
-    }
-    errno = saved;
+    write_in_turn(on_failure, &(struct news){failure, is_news});
 }
 
-void report_on_signal(int number)
+static void on_signal(struct text *text, const void *data)
 {
-    int saved = errno;
-    if (space && take_turn()) {
-        space->frames.count = 0;
-        ranking_collect(&space->ranking, &space->frames);
-        name_frames();
-        struct text text = output_open(space->buffer, sizeof space->buffer);
-        text_line(&text, "sgipool: memory of %s (pid %d) on signal %d",
-                  program_invocation_short_name, getpid(), number);
-        add_figures(&text);
-        add_ranking(&text);
-        output_close(&text);
-        if (settings.profile)
-            write_profile(true);
-        end_turn();
-    }
-    errno = saved;
-}
-
-static void report_fault(void)
-{
-    if (!take_turn())
-        return;
-    space->frames.count = 0;
-    trace_call(NULL);
+    (void)data;
+    struct division division;
+    text_line(text, "sgipool: memory of %s (pid %d) on signal %d", output_program(), getpid(),
+              settings.signal);
+    add_figures(text, &division);
+    pick_stacks();
     name_frames();
-    struct text text = output_open(space->buffer, sizeof space->buffer);
-    add_call(&text);
-    output_close(&text);
-    end_turn();
+    add_stacks(text);
+    division_advise(&division, text);
+    stats_write(text, "signal");
+    metrics_write();
+    write_and_announce_profile(text);
+}
+
+static void handle_signal(int number)
+{
+    (void)number;
+    write_in_turn(on_signal, NULL);
+}
+
+static void on_fault(struct text *text, const void *caller)
+{
+    space->frames.count = 0;
+    trace_call(caller);
+    name_frames();
+    add_call(text);
+}
+
+static void report_fault(const void *caller)
+{
+    write_in_turn(on_fault, caller);
+}
+
+static void on_tick(struct text *text, const void *data)
+{
+    uint64_t now = *(const uint64_t *)data;
+    if (interval_has_passed(now)) {
+        if (space && settings.sample)
+            growth_note_interval(&space->growth, interval_start_ms(), now);
+        stats_write(text, "interval");
+        if (write_profile(text))
+            interval_rotate(&space->recent, space->path);
+    }
+    if (interval_metrics_are_due(now))
+        metrics_write();
+    POKE(next_tick,
+         min_size(interval_next_ms(), listener_check() ? now + LOOK_AGAIN_MS : UINT64_MAX));
+}
+
+void report_tick(uint64_t now_ms)
+{
+    if (LIKELY(now_ms < PEEK(next_tick)))
+        return;
+    POKE(next_tick, now_ms + LOOK_AGAIN_MS);
+    turn_try(write_occasion, &(struct occasion){on_tick, &now_ms});
+}
+
+static void on_exit_of_process(struct text *text, const void *data)
+{
+    (void)data;
+    if (settings.stats)
+        output_let_stdout_finish();
+    listener_check();
+    stats_write(text, "exit");
+    write_profile(text);
+    metrics_remove();
 }
 
 void report_at_exit(void)
 {
-    if (settings.stats)
-        stats_write(settings.stats);
-    if (settings.profile && space && take_turn()) {
-        write_profile(false);
-        end_turn();
-    }
+    if (settings.stats || settings.profile || settings.metrics || settings.signal)
+        write_in_turn(on_exit_of_process, NULL);
 }
 
-static uint64_t next_due;
-
-void report_tick(uint64_t now_ms)
+static void prepare(void *data)
 {
-    uint64_t due = PEEK(next_due);
-    if (LIKELY(now_ms < due) || !settings.interval)
-        return;
-    if (__atomic_compare_exchange_n(&next_due, &due, now_ms + settings.interval, false,
-                                    __ATOMIC_RELAXED, __ATOMIC_RELAXED) &&
-        due && settings.stats)
-        stats_write(settings.stats);
+    (void)data;
+    output_pin();
+    if (!space && (space = os_map(sizeof *space)))
+        output_fault_hook = report_fault;
 }
 
 void report_prepare(void)
 {
-    if (!take_turn())
-        return;
-    if (!space && (space = os_map(sizeof *space)))
-        output_fault_hook = report_fault;
-    end_turn();
+    if (!PEEK(space))
+        turn_run(prepare, NULL);
+}
+
+static void start_clocks(void)
+{
+    interval_start();
+    if (settings.metrics)
+        metrics_start();
+    next_tick = 0;
 }
 
 void report_start(void)
 {
-    bool reports = settings.oom_action || settings.sample || settings.signal || settings.profile;
-    if (reports || settings.stats)
-        output_pin_stderr();
-    if (reports)
-        report_prepare();
-    if (settings.signal) {
-        struct sigaction action = {.sa_handler = report_on_signal,
-                                   .sa_flags = SA_RESTART | SA_ONSTACK};
-        sigfillset(&action.sa_mask);
-        sigaction(settings.signal, &action, NULL);
+    if (settings.stats || settings.metrics) {
+        output_pin();
+        turn_prepare();
     }
+    if (settings.oom_action || settings.sample || settings.signal || settings.profile)
+        report_prepare();
+    if (settings.signal && space)
+        listener_start(handle_signal);
+    start_clocks();
 }
 
 void report_after_fork_in_child(void)
 {
     output_after_fork_in_child();
-    turn_taken = has_turn;
+    turn_after_fork_in_child();
     profiled_a_failure = false;
+    if (space)
+        growth_forget(&space->growth);
+    if (settings.interval)
+        start_clocks();
 }

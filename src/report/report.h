@@ -1,5 +1,5 @@
 /* The report: why memory ran out, and who holds it. Writing it allocates nothing, and takes none
- * of the pool's locks. One thread writes at a time. All of these keep errno. */
+ * of the pool's locks. All of these keep errno, and need little stack. */
 #pragma once
 
 #include "base/compiler.h"
@@ -21,10 +21,10 @@ void report_prepare(void);
 /* is_news is asked once this thread has its turn, so that nobody returns from a failed call, and
  * perhaps aborts, while another thread is still explaining. */
 void report_failure(const struct failure *failure, bool (*is_news)(void));
-void report_on_signal(int number);
-/* Does what the interval asks for, if its time has come. Call it often, with no lock held. */
+/* Does what the interval asks for, if its time has come, and sees that the signal is still ours.
+ * Call it often, with no lock held. */
 void report_tick(uint64_t now_ms);
-/* Writes the statistics and the profile, if they were asked for. */
+/* Writes the statistics and the profile, if they were asked for, and removes the metrics. */
 void report_at_exit(void);
 
 void report_after_fork_in_child(void);

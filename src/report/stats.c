@@ -1,11 +1,11 @@
 #include "report/stats.h"
 
-#include "base/memory_info.h"
 #include "base/output.h"
-#include "report/counters.h"
+#include "base/settings.h"
+#include "report/division.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 /* A greater SGIPOOL_MAX_SIZE is suggested when it would take in this share of enough requests. */
@@ -13,7 +13,7 @@ enum { HINT_PERCENT = 10, HINT_REQUESTS = 10000 };
 
 static uint64_t share(uint64_t part, uint64_t whole, uint64_t scale)
 {
-    return whole ? (part * scale + whole / 2) / whole : 0;
+    return whole ? (uint64_t)((double)part * (double)scale / (double)whole + 0.5) : 0;
 }
 
 /* Names the least size that gains nearly all there is to gain. */
@@ -31,27 +31,35 @@ static void add_hint(struct text *text, uint64_t total)
               FIRST_BAND_SIZE << band, share(gained, total, 100));
 }
 
-static void add_text(struct text *text, const struct sgipool_stats *stats)
+static void add_shares(struct text *text, const char *label, uint64_t pool, uint64_t libc)
 {
-    uint64_t total = stats->pool_requests + stats->libc_requests;
-    uint64_t pooled = share(stats->pool_requests, total, 1000);
-    text_line(text, "sgipool: statistics for %s (pid %d)", program_invocation_short_name, getpid());
-    if (settings.stats)
-        text_line(text,
-                  "  requests  %" PRIu64 ": pool %" PRIu64 " (%" PRIu64 ".%" PRIu64
-                  "%%), libc %" PRIu64,
-                  total, stats->pool_requests, pooled / 10, pooled % 10, stats->libc_requests);
+    uint64_t pooled = share(pool, pool + libc, 1000);
+    text_line(text,
+              "  %-9s %" PRIu64 ": pool %" PRIu64 " (%" PRIu64 ".%" PRIu64 "%%), libc %" PRIu64,
+              label, pool + libc, pool, pooled / 10, pooled % 10, libc);
+}
+
+static void add_text(struct text *text, const struct division *division, const char *occasion)
+{
+    const struct sgipool_stats *stats = &division->figures.stats;
+    text_add(text, "sgipool: statistics for %s (pid %d)", output_program(), getpid());
+    if (strcmp(occasion, "exit") != 0)
+        text_add(text, " at the %s", occasion);
+    text_end_line(text);
+    add_shares(text, "requests", stats->pool_requests, stats->libc_requests);
+    add_shares(text, "bytes", division->figures.pool_bytes, division->figures.libc_bytes);
     text_line(text,
               "  pool      " MIB_FORMAT " MiB live, " MIB_FORMAT " resident, " MIB_FORMAT
               " at the peak, " MIB_FORMAT " given back",
               AS_MIB(stats->pool_live), AS_MIB(stats->pool_resident), AS_MIB(stats->pool_peak),
               AS_MIB(stats->given_back));
-    text_line(text, "  libc      " MIB_FORMAT " MiB live", AS_MIB(stats->libc_live));
-    size_t resident = memory_in_use().resident;
-    text_line(text, "  process   " MIB_FORMAT " MiB resident", AS_MIB(resident));
+    text_line(text, "  libc      " MIB_FORMAT " MiB live, " MIB_FORMAT " given back",
+              AS_MIB(stats->libc_live), AS_MIB(division->figures.libc_given_back));
+    text_add(text, "  process   ");
+    division_write(division, text);
     text_line(text, "  OOM       %" PRIu64 " events, %" PRIu64 " failed", stats->oom_events,
               stats->oom_failures);
-    add_hint(text, total);
+    add_hint(text, stats->pool_requests + stats->libc_requests);
     text_line(text, "  %6s %14s %12s %8s", "size", "requests", "live blocks", "chunks");
     for (size_t i = 0; i < stats->class_count; i++) {
         const struct sgipool_class_stats *row = &stats->classes[i];
@@ -61,13 +69,19 @@ static void add_text(struct text *text, const struct sgipool_stats *stats)
     }
 }
 
-static void add_json(struct text *text, const struct sgipool_stats *stats)
+static void add_number(struct text *text, const char *key, uint64_t value)
 {
+    text_add(text, ",\"%s\":%" PRIu64, key, value);
+}
+
+static void add_json(struct text *text, const struct division *division, const char *occasion)
+{
+    const struct sgipool_stats *stats = &division->figures.stats;
     text_add(text, "{\"program\":");
-    text_add_json_string(text, program_invocation_short_name);
+    text_add_json_string(text, output_program());
     text_add(text, ",\"pid\":%d,\"max_size\":%zu,\"process_resident\":%zu", getpid(),
-             settings.max_size, memory_in_use().resident);
-#define ADD(field) text_add(text, ",\"" #field "\":%" PRIu64, (uint64_t)stats->field)
+             settings.max_size, division->resident);
+#define ADD(field) add_number(text, #field, stats->field)
     ADD(pool_requests);
     ADD(libc_requests);
     ADD(pool_live);
@@ -79,6 +93,14 @@ static void add_json(struct text *text, const struct sgipool_stats *stats)
     ADD(limit);
     ADD(oom_events);
     ADD(oom_failures);
+    add_number(text, "pool_idle", division->pool_idle);
+    add_number(text, "libc_idle", division->libc_idle);
+    add_number(text, "outside_malloc", division->outside);
+    add_number(text, "libc_given_back", division->figures.libc_given_back);
+    add_number(text, "pool_requested_bytes", division->figures.pool_bytes);
+    add_number(text, "libc_requested_bytes", division->figures.libc_bytes);
+    add_number(text, "time", division->unix_time);
+    text_add(text, ",\"occasion\":\"%s\"", occasion);
     text_add(text, ",\"poolable_requests\":{");
     for (size_t band = 0; band < BANDS - 1; band++)
         text_add(text, "%s\"%d\":%" PRIu64, band ? "," : "", FIRST_BAND_SIZE << band,
@@ -94,17 +116,11 @@ static void add_json(struct text *text, const struct sgipool_stats *stats)
     text_line(text, "]}");
 }
 
-/* The buffers are static because exit may run on a small stack. */
-void stats_write(enum stats_format format)
+void stats_write(struct text *text, const char *occasion)
 {
-    static bool busy;
-    static struct figures figures;
-    static char buffer[8 * KIB];
-    if (__atomic_exchange_n(&busy, true, __ATOMIC_ACQUIRE)) /* pairs with the release below */
+    if (!settings.stats)
         return;
-    counters_read(&figures);
-    struct text text = output_open(buffer, sizeof buffer);
-    (format == STATS_JSON ? add_json : add_text)(&text, &figures.stats);
-    output_close(&text);
-    __atomic_store_n(&busy, false, __ATOMIC_RELEASE);
+    struct division division;
+    division_read(&division);
+    (settings.stats == STATS_JSON ? add_json : add_text)(text, &division, occasion);
 }

@@ -1,6 +1,7 @@
 /* Statistics as text and as JSON. */
 #pragma once
 
-#include "base/settings.h"
+#include "base/text.h"
 
-void stats_write(enum stats_format format);
+/* In the format of SGIPOOL_STATS, if it is set. The occasion is "exit", "signal" or "interval". */
+void stats_write(struct text *text, const char *occasion);

@@ -133,7 +133,7 @@ static void add_line(char *line, void *text)
 UNIT(lines_longer_than_the_buffer_are_skipped)
 {
     char buffer[8], seen[64];
-    struct text text = {-1, seen, sizeof seen, 0};
+    struct text text = {.fd = -1, .buffer = seen, .size = sizeof seen};
     put("./lines", "one\ntwo\nfar too long to fit here\n\nlast\n");
     file_each_line("lines", buffer, sizeof buffer, add_line, &text);
     assert_string_equal(seen, "[one][two][][last]");
@@ -142,7 +142,7 @@ UNIT(lines_longer_than_the_buffer_are_skipped)
 UNIT(outside_text_stays_text)
 {
     char seen[128];
-    struct text text = {-1, seen, sizeof seen, 0};
+    struct text text = {.fd = -1, .buffer = seen, .size = sizeof seen};
     text_add(&text, "%s", "a\n\033b ");
     text_add_json_string(&text, "\"\\\n\xc3\xa9\xff\xed\xa0\x80");
     assert_string_equal(seen, "a??b \"\\u0022\\u005c\\u000a\xc3\xa9\\ufffd\\ufffd\\ufffd\\ufffd\"");

@@ -1,0 +1,15 @@
+/* All output is written in a turn: by one thread at a time, on a large stack of the library's own,
+ * and with signals held back. The caller's stack may be a coroutine's of 2 KiB. */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Maps the stack ahead of the time when there is no memory. Without it, jobs use the caller's. */
+void turn_prepare(void);
+
+/* Each runs job(data) and keeps errno. They return false, with the job not run, if this thread is
+ * in a turn already, or if another has it: turn_run waits some seconds, and turn_try not at all. */
+bool turn_run(void (*job)(void *data), void *data);
+bool turn_try(void (*job)(void *data), void *data);
+
+void turn_after_fork_in_child(void);

@@ -47,7 +47,9 @@ $(BUILD)/sgipool-measure: scripts/measure.c
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< -o $@
 
-$(BUILD)/sgipool-compare: scripts/sgipool_compare.py $(BUILD)/sgipool-measure
+COMPARE_MODULES := $(wildcard scripts/sgipool_comparison/*.py)
+$(BUILD)/sgipool-compare: scripts/sgipool_compare.py $(BUILD)/sgipool-measure $(COMPARE_MODULES)
+	install -D -m 644 -t $(BUILD)/sgipool_comparison $(COMPARE_MODULES)
 	install -m 755 $< $@
 
 checked:

@@ -1,6 +1,6 @@
-// api ALLOCATOR WORK SIZE ROUNDS: how fast is the inlined API beside other allocators for nodes?
-// ALLOCATOR is std, pmr, sgi or sgipool. WORK is pair, list, map or unordered_map. For a container
-// it also measures the resident bytes that a node takes.
+// api WORK SIZE ROUNDS: how fast is the inlined API beside other allocators for nodes?
+// $WAY is std, pmr, sgi or sgipool. WORK is pair, list, map or unordered_map. For a container it
+// also measures the resident bytes that a node takes.
 #include "containers.hpp"
 
 #include <sgipool.hpp>
@@ -44,8 +44,9 @@ static int run(const Allocator &allocator, const std::string &work, size_t keys,
 
 int main(int, char **argv)
 {
-    size_t rounds = argument(argv, 4), size = argument(argv, 3);
-    std::string allocator = argv[1], work = argv[2];
+    size_t rounds = argument(argv, 3), size = argument(argv, 2);
+    const char *way = getenv("WAY");
+    std::string allocator = way ? way : "std", work = argv[1];
     if (work == "pair") {
         const size_t node = 64; // known when compiling, as a node's size is
         double start = now();

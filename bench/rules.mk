@@ -1,5 +1,8 @@
-# Benchmarks. ONLY picks groups of rows; WITH adds allocators, each as [NAME=]PATH.
-WORKLOADS := $(patsubst bench/%,$(BUILD)/bench/%,$(basename $(wildcard bench/*.c bench/*.cpp)))
+# Benchmarks. ONLY picks groups and ROWS picks rows by a part of their names. WITH adds allocators,
+# each as [NAME=]PATH. AGAINST names the only ones to run beside ours, and such a run is not saved:
+#     make bench ONLY=services ROWS=puma AGAINST=glibc,jemalloc
+WORKLOADS := $(patsubst bench/%,$(BUILD)/bench/%,\
+	$(basename $(wildcard bench/*.c bench/*.cpp bench/services/*.cpp)))
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -pthread $(WARNINGS) \
 	$(addprefix -fno-builtin-,malloc calloc realloc free aligned_alloc)
 
@@ -16,9 +19,10 @@ $(BUILD)/bench/%: bench/%.cpp bench/bench.h bench/containers.hpp $(BUILD)/libsgi
 workloads: all $(WORKLOADS)
 
 bench:
-	@scripts/install-packages build bench
+	@scripts/install-packages build bench $(if $(ONLY),$(filter services,$(ONLY)),services)
 	@$(MAKE) -s workloads
-	@$(PYTHON) scripts/bench.py --json $(BUILD)/bench.json $(addprefix --with ,$(WITH)) $(ONLY)
+	@BUILD=$(BUILD) $(PYTHON) scripts/bench.py $(if $(AGAINST),--against '$(AGAINST)',--json $(BUILD)/bench.json) \
+		--rows '$(ROWS)' $(addprefix --with ,$(WITH)) $(ONLY)
 
 bench-docs:
 	$(PYTHON) scripts/bench_docs.py $(BUILD)/bench.json

@@ -1,14 +1,14 @@
-/* sleeper: how much is resident in `sleep 1`, halfway through? */
+/* sleeper SLEEP: how much is resident in `SLEEP 1`, halfway through? */
 #include "bench.h"
 
 #include <spawn.h>
 #include <sys/wait.h>
 
-int main(void)
+int main(int argc, char **argv)
 {
-    char *words[] = {"sleep", "1", NULL}, path[64], line[256];
+    char *words[] = {argv[argc - 1], "1", NULL}, path[64], line[256];
     pid_t child;
-    if (posix_spawnp(&child, words[0], NULL, NULL, words, environ) != 0)
+    if (posix_spawn(&child, words[0], NULL, NULL, words, environ) != 0)
         return 1;
     usleep(500000);
     snprintf(path, sizeof path, "/proc/%d/smaps_rollup", child);

@@ -21,6 +21,7 @@ install: all
 	install -m 644 $(BUILD)/libsgipool.a '$(DESTDIR)$(LIBDIR)'
 	install -m 644 $(addprefix include/,$(HEADERS)) '$(DESTDIR)$(INCLUDEDIR)'
 	install -m 755 $(BUILD)/sgipool-measure '$(DESTDIR)$(LIBEXECDIR)'
+	install -D -m 644 -t '$(DESTDIR)$(LIBEXECDIR)/sgipool_comparison' $(COMPARE_MODULES)
 	install -m 644 packaging/sgipool-compare.1 '$(DESTDIR)$(MANDIR)/man1'
 	install -m 644 packaging/sgipool.7 '$(DESTDIR)$(MANDIR)/man7'
 	sed -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(VERSION)|' \
@@ -31,6 +32,7 @@ install: all
 	$(REFRESH_CACHE)
 
 uninstall:
+	rm -rf '$(DESTDIR)$(LIBEXECDIR)/sgipool_comparison'
 	rm -f $(foreach name,$(LIBRARY) $(SONAME) libsgipool.so libsgipool.a pkgconfig/sgipool.pc, \
 		'$(DESTDIR)$(LIBDIR)/$(name)') $(foreach name,$(HEADERS),'$(DESTDIR)$(INCLUDEDIR)/$(name)') \
 		'$(DESTDIR)$(BINDIR)/sgipool-compare' '$(DESTDIR)$(LIBEXECDIR)/sgipool-measure' \

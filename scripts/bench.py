@@ -1,18 +1,32 @@
-"""Run the benchmarks under each allocator and print them as Markdown tables."""
+"""Run the benchmarks under each allocator and print them as Markdown tables.
+
+One service under chosen allocators:
+    make bench ONLY=services ROWS=puma AGAINST=glibc,jemalloc
+"""
 
 import argparse
 import json
+import math
 import sys
-from dataclasses import replace
+import time
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Sequence
 
 import bench_rows as rows
-import sgipool_compare
-from bench_tables import Cell, Table, TableRow, render
-from sgipool_compare import (
-    OURS, Allocator, Problem, Result, add_common_options, check_takeover, compare, find_allocators
+import bench_services as services
+from bench_tables import Cell, Table, TableRow, curves_of, merge, render
+from sgipool_comparison import chart, timing
+from sgipool_comparison.allocators import (
+    GLIBC, OURS, Allocator, Problem, add_common_options, check_takeover, find_allocators, narrow
 )
+from sgipool_comparison.timing import Result, compare, run_once
+
+# A row is disturbed if any allocator's runs spread more than this.
+CALM_SPREAD = 0.15
+# A group gets one more attempt for every so many rows.
+ROWS_PER_RERUN = 4
 
 
 def to_cell(result: Result, figure: str) -> Cell:
@@ -30,73 +44,142 @@ def to_row(name: str, results: dict[str, Result], figure: str = "seconds") -> Ta
     return {"name": name, "cells": {n: to_cell(result, figure) for n, result in results.items()}}
 
 
-def run_group(group: rows.Group, allocators: list[Allocator], rounds: int, runs: int) -> Table:
-    ours = next(allocator for allocator in allocators if allocator.name == OURS)
-    variants = [replace(ours, name=name, settings=s) for name, s in group.variants.items()]
-    columns = [ours, *variants, *(a for a in allocators if a is not ours)]
-    table: Table = {"title": group.title, "timed": group.timed, "mean": group.mean, "rows": []}
-    for number, row in enumerate(group.rows, 1):
-        print(f"{group.title}, {number} of {len(group.rows)}: {row.name}", file=sys.stderr)
-        results = compare(row.command, columns, *((rounds, runs) if group.timed else (1, 1)))
-        table["rows"] += [
-            to_row(f"{row.name}: {title}", results, figure) for figure, title in row.figures.items()
-        ] or [to_row(row.name, results)]
-    return table
+def disturbance(results: dict[str, Result]) -> float:
+    return max((result.spread() for result in results.values() if not result.problem), default=0)
 
 
-def run_api(allocators: list[Allocator], rounds: int, runs: int) -> Sequence[Table]:
-    """The workload picks its allocator from its first argument, which the shell fills in."""
-    columns = [
-        Allocator(OURS, settings={"WAY": "sgipool"}),
-        *(replace(a, settings={"WAY": "std"}) for a in allocators if a.name != OURS),
-        Allocator("pmr pool", settings={"WAY": "pmr"}),
-        Allocator("__pool_alloc", settings={"WAY": "sgi"}),
-    ]
-    times: Table = {"title": "The inlined API", "timed": True, "mean": False, "rows": []}
-    sizes: Table = {"title": "Bytes per node", "timed": False, "mean": False, "rows": []}
-    for name, line in rows.API.items():
-        print(f"{times['title']}: {name}", file=sys.stderr)
-        is_container = name.startswith("std::")
-        command = rows.workload(name, line.replace("{}", "")).command
-        words = ["sh", "-c", 'exec "$0" "$WAY" "$@"', *command.words]
-        results = compare(
-            replace(command, words=words), columns if is_container else columns[:-2], rounds, runs
+def find_new_glibc() -> list[Allocator]:
+    """What scripts/fetch-glibc has unpacked."""
+    for loader in sorted(rows.BUILD.glob("glibc/root/usr/lib/*/ld-linux-*")):
+        version = (rows.BUILD / "glibc/version").read_text().strip()
+        words = [str(loader), "--library-path", str(loader.parent)]
+        return [Allocator(f"{GLIBC} {version}", loader=words)]
+    return []
+
+
+@dataclass
+class Bench:
+    options: argparse.Namespace
+    # Ours is first.
+    allocators: list[Allocator]
+
+    def wants(self, name: str) -> bool:
+        return not self.options.rows or any(
+            word.strip() in name for word in self.options.rows.split("|")
         )
-        times["rows"].append(to_row(name, results))
-        if is_container:
-            sizes["rows"].append(to_row(name, results, "node_bytes"))
-    return times, sizes
+
+    def measure(self, row: rows.Row, columns: list[Allocator], timed: bool) -> dict[str, Result]:
+        print(f"  {row.name}", file=sys.stderr)
+        columns = [column for column in columns if row.suits(column)]
+        if timed:
+            return compare(row.command, columns, self.options.rounds, self.options.runs)
+        return compare(row.command, columns, 1, 1, warm_up="malloc_ns" in row.figures)
+
+    def measure_group(
+        self, group: rows.Group, columns: list[Allocator]
+    ) -> list[tuple[rows.Row, dict[str, Result]]]:
+        """Of a row's attempts the calmest counts, whoever wins it."""
+        chosen = [row for row in group.rows if self.wants(row.name)]
+        results = [self.measure(row, columns, group.timed) for row in chosen]
+        reruns = [0] * len(chosen)
+        for _ in range(math.ceil(len(chosen) / ROWS_PER_RERUN)):
+            disturbed = [i for i, kept in enumerate(results) if disturbance(kept) > CALM_SPREAD]
+            if disturbed:
+                worst = min(disturbed, key=lambda i: (reruns[i], -disturbance(results[i])))
+                reruns[worst] += 1
+                again = self.measure(chosen[worst], columns, group.timed)
+                results[worst] = min(results[worst], again, key=disturbance)
+        return list(zip(chosen, results))
+
+    def run_group(self, group: rows.Group) -> list[Table]:
+        ours, *others = self.allocators
+        variants = [ours.variant(name, rows.VARIANTS[name]) for name in group.variants]
+        table: Table = {"title": group.title, "timed": group.timed, "mean": group.mean, "rows": []}
+        for row, results in self.measure_group(group, [ours, *variants, *others]):
+            table["rows"] += [
+                to_row(f"{row.name}: {title}", results, key) for key, title in row.figures.items()
+            ] or [to_row(row.name, results)]
+        return [table]
+
+    def run_api(self) -> list[Table]:
+        columns = [
+            Allocator(OURS, settings={"WAY": "sgipool"}),
+            *(replace(other, settings={"WAY": "std"}) for other in self.allocators[1:]),
+            *(Allocator(name, settings={"WAY": way}) for name, way in rows.NODE_POOLS.items()),
+        ]
+        times: Table = {"title": rows.API.title, "timed": True, "mean": False, "rows": []}
+        sizes: Table = {"title": "Bytes per node", "timed": False, "mean": False, "rows": []}
+        for row, results in self.measure_group(rows.API, columns):
+            times["rows"].append(to_row(row.name, results))
+            if row.name.startswith("std::"):
+                sizes["rows"].append(to_row(row.name, results, "node_bytes"))
+        return [times, sizes]
+
+    def run_services(self) -> list[Table]:
+        given = {text.partition("=")[0] for text in self.options.given}
+        columns = []
+        for allocator in self.allocators:
+            is_usual = allocator.name != "tcmalloc" and not allocator.loader
+            if is_usual or allocator.name in given or self.options.against:
+                columns.append(allocator)
+            if allocator.name == GLIBC:
+                columns.append(allocator.variant("glibc, 2 arenas", {"MALLOC_ARENA_MAX": "2"}))
+        table: Table = {"title": services.TITLE, "timed": False, "mean": False, "rows": []}
+        for service in services.SERVICES:
+            if self.wants(service.name):
+                print(f"  {service.name}", file=sys.stderr)
+                table["rows"] += services.run_service(service, columns, self.options.rounds)
+        (rows.BUILD / "services.svg").write_text(chart.draw_rss(curves_of(table)), "utf-8")
+        return [table]
+
+    def run(self, name: str) -> list[Table]:
+        print(f"{name}:", file=sys.stderr)
+        start = time.monotonic()
+        if name == "programs":
+            rows.write_inputs()
+        tables = (
+            self.run_api() if name == "api"
+            else self.run_services() if name == "services"
+            else self.run_group(rows.GROUPS[name])
+        )
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
+        return [table for table in tables if table["rows"]]
+
+
+def save(path: Path, tables: Sequence[Table], whole: bool) -> None:
+    stored = json.loads(path.read_text()) if path.exists() else []
+    path.write_text(json.dumps(merge(stored, tables, whole)) + "\n")
 
 
 def main() -> None:
-    names = [*rows.GROUPS, "api"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    add_common_options(parser)
+    names = [*rows.GROUPS, "api", "services"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add_common_options(parser, runs=1)
+    parser.add_argument("--rows", default="", metavar="TEXT|...",
+                        help="only the rows with one of these in their names")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(names))
     options = parser.parse_args()
     if set(options.groups) - set(names):
         parser.error(f"the groups are {', '.join(names)}")
-    sgipool_compare.LIBRARY = rows.BUILD / sgipool_compare.LIBRARY.name
-    sgipool_compare.MEASURE = rows.BUILD / sgipool_compare.MEASURE.name
-    allocators = find_allocators(options.given)
-    for allocator in allocators:
-        check_takeover(rows.workload("probe", "pair 64 1").command, allocator)
+    timing.MEASURE = rows.BUILD / timing.MEASURE.name
+    glibc, ours, *peers = find_allocators(rows.BUILD / "libsgipool.so", options.given)
+    bench = Bench(options, narrow([ours, glibc, *find_new_glibc(), *peers], options.against, OURS))
+    for allocator in bench.allocators:
+        check_takeover(partial(run_once, rows.workload("probe", "pair 64 1").command), allocator)
     tables: list[Table] = []
     for name in options.groups or names:
-        if name == "programs":
-            rows.write_inputs()
-        finished = (
-            run_api(allocators, options.rounds, options.runs)
-            if name == "api"
-            else [run_group(rows.GROUPS[name], allocators, options.rounds, options.runs)]
-        )
+        finished = bench.run(name)
         tables += finished
         if options.json != "-":
             print("".join(f"\n### {t['title']}\n\n{render(t)}" for t in finished), flush=True)
+            if options.json:
+                save(Path(options.json), finished, whole=not options.rows)
+    if not tables:
+        raise Problem(f"no row has {options.rows!r} in its name")
     if options.json == "-":
         print(json.dumps(tables))
-    elif options.json:
-        Path(options.json).write_text(json.dumps(tables) + "\n")
 
 
 if __name__ == "__main__":
@@ -104,3 +187,5 @@ if __name__ == "__main__":
         main()
     except Problem as problem:
         sys.exit(f"bench: {problem}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Mapping, Sequence
 
-from sgipool_compare import Command
+from sgipool_comparison.allocators import Allocator
+from sgipool_comparison.timing import Command
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("BUILD", "build")
@@ -23,13 +24,20 @@ class Row:
     # What the table shows, by title. With none, it shows time, spread and peak RSS.
     figures: Mapping[str, str] = field(default_factory=dict)
 
+    def suits(self, allocator: Allocator) -> bool:
+        if allocator.name in NODE_POOLS:
+            return self.name.startswith("std::")
+        # Another glibc's loader does not reach the programs that a workload starts.
+        starts_programs = any(word.startswith("/bin/") for word in self.command.words[1:])
+        return not (allocator.loader and starts_programs)
+
 
 @dataclass(frozen=True)
 class Group:
     title: str
     rows: Sequence[Row]
-    # Our columns beside the default one, by name.
-    variants: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Our columns beside the default one, from VARIANTS.
+    variants: Sequence[str] = ()
     mean: bool = False
     timed: bool = True
 
@@ -116,7 +124,7 @@ MEMORY = [
     workload("small and large phases", "phases 200 64 1024 32 8192 64 512 64 64 200000 128",
              peak_over_live="peak over live"),
     workload("rebuilding a tree", "tree 21 10", faults="page faults in rounds 3 to 10"),
-    workload("sleep 1", "sleeper", resident_kib="resident, KiB"),
+    workload("sleep 1", "sleeper /bin/sleep", resident_kib="resident, KiB"),
     workload("400 MiB of 96 B", "release order 96 400", **SCALING),
     workload("4 GiB of 96 B", "release order 96 4096", **SCALING),
     workload("400 MiB of 96 B, at random", "release random 96 400",
@@ -136,23 +144,29 @@ REAL = [
     program("clang-format", "clang-format", "--style=LLVM", INPUTS / "functions.c"),
 ]
 
-WIDE = {"max 4096": {"SGIPOOL_MAX_SIZE": "4096"}}
+VARIANTS = {
+    "limit": {"SGIPOOL_LIMIT": "8G"},
+    "stats": {"SGIPOOL_STATS": "1"},
+    "metrics": {"SGIPOOL_METRICS": str(WORKLOADS / "%p.prom")},
+}
+WATCHED = ("limit", "stats")
 GROUPS = {
-    "small": Group("Small objects", SMALL, mean=True),
+    "small": Group("Small objects", SMALL, WATCHED, mean=True),
     "resized": Group("Small objects, other sizes", RESIZED, mean=True),
-    "programs": Group("Real programs", REAL, {**WIDE, "limit": {"SGIPOOL_LIMIT": "8G"}}, mean=True),
-    "large": Group("Large and aligned requests", LARGE, WIDE),
+    "programs": Group("Real programs", REAL, (*WATCHED, "metrics"), mean=True),
+    "large": Group("Large and aligned requests", LARGE, WATCHED, mean=True),
     "threads": Group("Start-up and threads", THREADS),
     "memory": Group("Memory", MEMORY, timed=False),
 }
 
-# In the API group the columns are ways to allocate. {} is std, pmr, sgi or sgipool.
-API = {
-    "hot pair": "api {} pair 64 100000000",
-    "std::list": "api {} list 10000 1000",
-    "std::map": "api {} map 10000 100",
-    "std::unordered_map": "api {} unordered_map 10000 300",
-}
+# Here the columns are ways to allocate, and the variable WAY tells the workload which.
+API = Group("The inlined API", [
+    workload("hot pair", "api pair 64 50000000"),
+    workload("std::list", "api list 10000 500"),
+    workload("std::map", "api map 10000 50"),
+    workload("std::unordered_map", "api unordered_map 10000 150"),
+])
+NODE_POOLS = {"pmr pool": "pmr", "__pool_alloc": "sgi"}
 
 
 def write_inputs() -> None:

@@ -3,13 +3,19 @@
 import statistics
 from typing import Optional, Sequence, TypedDict
 
-from sgipool_compare import OURS
+from sgipool_comparison.allocators import OURS
+from sgipool_comparison.serving import Curve
 
 # value, spread and peak_mib; None if the run failed.
 Cell = Optional[dict[str, float]]
 
 
-class TableRow(TypedDict):
+class Curves(TypedDict, total=False):
+    # On the first row of a service: RSS over time under each allocator.
+    curves: dict[str, Curve]
+
+
+class TableRow(Curves):
     name: str
     cells: dict[str, Cell]
 
@@ -19,6 +25,20 @@ class Table(TypedDict):
     timed: bool
     mean: bool
     rows: list[TableRow]
+
+
+def merge(stored: Sequence[Table], fresh: Sequence[Table], whole: bool) -> list[Table]:
+    """A table that was run whole replaces the stored one; otherwise only its rows do."""
+    tables = {table["title"]: table for table in stored}
+    for table in fresh:
+        kept = [] if whole else tables.get(table["title"], table)["rows"]
+        merged = tables[table["title"]] = table.copy()
+        merged["rows"] = list({row["name"]: row for row in [*kept, *table["rows"]]}.values())
+    return list(tables.values())
+
+
+def curves_of(table: Table) -> dict[str, dict[str, Curve]]:
+    return {row["name"].split(":")[0]: row["curves"] for row in table["rows"] if "curves" in row}
 
 
 def columns_of(table: Table) -> list[str]:
@@ -45,9 +65,12 @@ def describe(table: Table, row: TableRow, column: str, peak: bool) -> str:
     if peak:
         return f"{cell['peak_mib']:.0f}"
     if not table["timed"]:
-        return f"{cell['value']:g}"
-    figure = f"{times:.2f}×" if times and column != OURS else f"{cell['value'] * 1000:.0f} ms"
-    return f"{figure} ±{cell['spread'] * 50:.0f}%"
+        figure = f"{cell['value']:g}"
+    elif times and column != OURS:
+        figure = f"{times:.2f}×"
+    else:
+        figure = f"{cell['value'] * 1000:.0f} ms"
+    return f"{figure} ±{cell['spread'] * 50:.0f}%" if table["timed"] or cell["spread"] else figure
 
 
 def markdown(lines: Sequence[Sequence[str]]) -> str:

@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Run a command under glibc, libsgipool and each other allocator that is installed.
 
-Allocators take turns in rounds. In each round an allocator gets one uncounted run and then its
-counted ones, because a run inherits the state of the pages from the one before it.
+Without --load, the command is timed many times. With it, the command is a server, whose memory is
+followed through the load and afterwards.
 """
 
 import argparse
@@ -10,160 +10,45 @@ import json
 import os
 import re
 import shutil
-import signal
-import statistics
-import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Mapping, Optional, Sequence
+from typing import Callable, Mapping, Sequence
 
 # Beside the copy of this file that make leaves. `make install` replaces these two lines.
 LIBRARY = Path(__file__).resolve().with_name("libsgipool.so")
 MEASURE = Path(__file__).resolve().with_name("sgipool-measure")
 
-OURS = "sgipool"
-PEERS = {
-    "jemalloc": "libjemalloc.so",
-    "mimalloc": "libmimalloc.so",
-    "tcmalloc": "libtcmalloc_minimal.so",
-    "snmalloc": "libsnmallocshim.so",
-}
+sys.dont_write_bytecode = True
+sys.path.append(str(MEASURE.parent))
+from sgipool_comparison import chart, serving  # noqa: E402
+from sgipool_comparison.allocators import (  # noqa: E402
+    GLIBC, OURS, Allocator, Problem, add_common_options, check_takeover, find_allocators, narrow,
+    parse_variant
+)
+from sgipool_comparison.timing import (  # noqa: E402
+    Command, Result, compare, run_once, show_progress
+)
+
 LEAST_NOISE = 0.02
 FEW_REQUESTS_PER_SECOND = 100_000
 
 
-class Problem(Exception):
-    """Something that makes a comparison meaningless."""
-
-
-@dataclass(frozen=True)
-class Allocator:
-    name: str
-    library: str = ""
-    settings: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Command:
-    words: Sequence[str]
-    settings: Mapping[str, str] = field(default_factory=dict)
-    stdin: str = os.devnull
-    # The command prints its own figures as a JSON object, to leave its set-up out of the time.
-    reports_figures: bool = False
-
-
-@dataclass
-class Result:
-    runs: list[dict[str, float]] = field(default_factory=list)
-    problem: Optional[str] = None
-
-    def median(self, figure: str = "seconds") -> float:
-        return statistics.median(run[figure] for run in self.runs)
-
-    def spread(self, figure: str = "seconds") -> float:
-        """The interquartile range, as a share of the median."""
-        if len(self.runs) < 2 or not self.median(figure):
-            return 0.0
-        values = [run[figure] for run in self.runs]
-        low, _, high = statistics.quantiles(values, n=4, method="inclusive")
-        return (high - low) / self.median(figure)
-
-
-def run_once(command: Command, allocator: Allocator, **extra: str) -> dict[str, float]:
-    settings = {"LD_PRELOAD": allocator.library, **allocator.settings, **command.settings, **extra}
-    with tempfile.TemporaryFile() as figures, tempfile.TemporaryFile() as errors:
-        with open(command.stdin, "rb") as stdin:
-            done = subprocess.run(
-                [str(MEASURE), str(figures.fileno())]
-                + [f"{name}={value}" for name, value in settings.items()]
-                + ["--", *command.words],
-                stdin=stdin,
-                stdout=subprocess.PIPE if command.reports_figures else subprocess.DEVNULL,
-                stderr=errors,
-                pass_fds=[figures.fileno()],
-            )
-        figures.seek(0)
-        errors.seek(0)
-        seconds, peak, status = figures.read().split() or (b"0", b"0", b"512")
-        code = os.waitstatus_to_exitcode(int(status))
-        if code:
-            how = f"exit status {code}" if code > 0 else str(signal.strsignal(-code))
-            last = errors.read().decode(errors="replace").strip().splitlines()[-1:]
-            silent = ["its stdin is empty, see --input"] if command.stdin == os.devnull else []
-            raise Problem(": ".join([f"the command failed ({how})", *(last or silent)]))
-    measured = {"seconds": float(seconds), "peak_mib": int(peak) / 1024}
-    return {**measured, **json.loads(done.stdout)} if command.reports_figures else measured
-
-
-def check_takeover(command: Command, allocator: Allocator) -> list[str]:
-    """Ask the loader where malloc went. Returns notes on processes that bypass the allocator."""
-    with tempfile.TemporaryDirectory() as directory:
-        run_once(command, allocator, LD_DEBUG="bindings", LD_DEBUG_OUTPUT=f"{directory}/ld")
-        logs = [log.read_text(errors="replace") for log in Path(directory).iterdir()]
-    # dlsym's look-ups are logged too, but without a version.
-    pattern = r"binding file \S*/libc\.so\.6 \[0\] to (.*) \[0\]: normal symbol `malloc' \["
-    owners = {owner for log in logs for owner in re.findall(pattern, log)}
-    # A program that takes malloc's address stands in for it, and then binds it itself.
-    for owner in sorted(owners):
-        onward = rf"binding file {re.escape(owner)} \[0\] to (.*) \[0\]: normal symbol `malloc' \["
-        targets = {target for log in logs for target in re.findall(onward, log)} - {owner}
-        owners = owners - {owner} | targets if targets else owners
-    if not owners:
-        raise Problem("the command is statically linked or setuid, so nothing can be preloaded")
-    others = sorted(o for o in owners if not o.endswith(allocator.library or "/libc.so.6"))
-    if len(others) == len(owners):
-        raise Problem(
-            f"{allocator.library} did not take over malloc"
-            if others[0].endswith("/libc.so.6")
-            else f"the command brings its own allocator: malloc is in {others[0]}"
-        )
-    return [f"one of its processes takes malloc from {other}" for other in others]
-
-
-def compare(
-    command: Command, allocators: Sequence[Allocator], rounds: int, runs: int, label: str = ""
-) -> dict[str, Result]:
-    results = {allocator.name: Result() for allocator in allocators}
-    for number in range(rounds):
-        shift = number % len(allocators)
-        for allocator in [*allocators[shift:], *allocators[:shift]]:
-            result = results[allocator.name]
-            if sys.stderr.isatty():
-                progress = f"{label} round {number + 1} of {rounds}: {allocator.name}"
-                print(f"\r\033[K{progress.strip()}", end="", file=sys.stderr, flush=True)
-            try:
-                if not result.problem:
-                    run_once(command, allocator)
-                    result.runs += [run_once(command, allocator) for _ in range(runs)]
-            except Problem as problem:
-                result.problem = str(problem)
-    if sys.stderr.isatty():
-        print("\r\033[K", end="", file=sys.stderr, flush=True)
-    return results
-
-
-def find_allocators(given: Sequence[str]) -> list[Allocator]:
-    """glibc, us, the peers that the loader knows, and each [NAME=]PATH given."""
-    listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout
-    libraries = {"glibc": "", OURS: str(LIBRARY)}
-    for name, file in PEERS.items():
-        found = re.search(rf"^\s*{re.escape(file)}\S* \(.*64.*\) => (.*)$", listing, re.MULTILINE)
-        if found:
-            libraries[name] = found.group(1)
-    for text in given:
-        name, _, path = ("", "", text) if os.path.exists(text) else text.partition("=")
-        if not os.path.isfile(path):
-            raise Problem(f"no such library: {path or text}")
-        name = name or Path(path).name
-        if name == "glibc":
-            raise Problem("the name glibc is taken by the run without a preload")
-        libraries[name] = os.path.abspath(path)
-    for library in libraries.values():
-        if re.search("[ :]", library):
-            raise Problem(f"LD_PRELOAD cannot name a path with a space or colon: {library}")
-    return [Allocator(name, library) for name, library in libraries.items()]
+Row = dict[str, object]
+# Each column's heading, and how it shows a row. One that no row can fill is left out.
+TIME_COLUMNS = {
+    "time": "{seconds:8.3f} s",
+    "spread": "{spread:7.1%}",
+    "peak RSS": "{peak_mib:8.1f} MiB",
+}
+SERVER_COLUMNS = {
+    "steady RSS": "{steady_mib:8.1f} MiB",
+    "peak RSS": "{peak_mib:8.1f} MiB",
+    "RSS after": "{after_mib:8.1f} MiB",
+    "load took": "{load_seconds:8.1f} s",
+    "requests/s": "{requests_per_second:11.0f}",
+}
 
 
 def verdict(ours: Result, other: Result) -> str:
@@ -198,7 +83,7 @@ def describe_requests(command: Command, ours: Allocator) -> list[str]:
     return notes
 
 
-def summarise(name: str, results: Mapping[str, Result]) -> dict[str, object]:
+def summarise(name: str, results: Mapping[str, Result]) -> Row:
     result, ours = results[name], results[OURS]
     if result.problem:
         return {"name": name, "problem": result.problem}
@@ -212,30 +97,101 @@ def summarise(name: str, results: Mapping[str, Result]) -> dict[str, object]:
     }
 
 
-def print_table(rows: Sequence[Mapping[str, object]], notes: Sequence[str]) -> None:
+def screen(
+    run: Callable[[Allocator], object], allocators: Sequence[Allocator]
+) -> tuple[list[str], dict[str, str]]:
+    """Returns notes on the command, and the reason for each allocator that cannot run it."""
+    glibc, *others = allocators
+    notes, refused = check_takeover(run, glibc), {}
+    for allocator in others:
+        try:
+            check_takeover(run, allocator)
+        except Problem as problem:
+            refused[allocator.name] = str(problem)
+    return notes, refused
+
+
+def time_command(
+    options: argparse.Namespace, allocators: Sequence[Allocator]
+) -> tuple[list[Row], list[str]]:
+    command = Command(options.command, stdin=options.input)
+    notes, refused = screen(partial(run_once, command), allocators)
+    notes += [] if OURS in refused else describe_requests(command, allocators[1])
+    usable = [allocator for allocator in allocators if allocator.name not in refused]
+    results = compare(command, usable, options.rounds, options.runs)
+    results.update({name: Result(problem=problem) for name, problem in refused.items()})
+    return [summarise(allocator.name, results) for allocator in allocators], notes
+
+
+def load_server(options: argparse.Namespace, server: serving.Server) -> Row:
+    with server:
+        steady = server.follow(options.load)
+        if options.burst:
+            server.follow(options.burst)
+        after = server.follow(options.light, options.rest)
+    row: Row = {
+        "steady_mib": steady.settled_mib(),
+        "peak_mib": server.peak_mib,
+        "after_mib": after.rss_mib[-1],
+        "load_seconds": steady.seconds,
+        "load_output": steady.output,
+        "rss": server.curve,
+    }
+    # As wrk, hey and ab put it.
+    rate = re.search(r"Requests(?:/sec| per second):\s*(\d+\.?\d*)", steady.output)
+    return {**row, "requests_per_second": float(rate[1])} if rate else row
+
+
+def follow_server(
+    options: argparse.Namespace, allocators: Sequence[Allocator]
+) -> tuple[list[Row], list[str]]:
+    """One allocator at a time, since the user's server has one address."""
+    command = Command(options.command, stdin=options.input)
+    server_on = partial(serving.Server, command, ready=options.ready, patience=options.patience)
+    notes, refused = screen(lambda allocator: server_on(allocator).try_out(), allocators)
+    rows: list[Row] = []
+    curves = {}
+    for allocator in allocators:
+        show_progress(allocator.name)
+        try:
+            if allocator.name in refused:
+                raise Problem(refused[allocator.name])
+            server = server_on(allocator)
+            rows.append({"name": allocator.name, **load_server(options, server)})
+            curves[allocator.name] = server.curve
+        except Problem as problem:
+            if allocator.name == GLIBC:
+                raise
+            rows.append({"name": allocator.name, "problem": str(problem)})
+        finally:
+            show_progress("")
+    if options.chart:
+        Path(options.chart).write_text(chart.draw_rss({" ".join(options.command): curves}), "utf-8")
+    return rows, notes
+
+
+def print_table(rows: Sequence[Row], columns: Mapping[str, str], notes: Sequence[str]) -> None:
+    good = [row for row in rows if "problem" not in row]
+    shown = {
+        heading: form for heading, form in columns.items()
+        if all(form[1:form.index(":")] in row for row in good)
+    }
     width = max(len("allocator"), *(len(str(row["name"])) for row in rows))
-    print(f"{'allocator':{width}} {'time':>10} {'spread':>7} {'peak RSS':>12}  verdict")
+    if good:
+        headings = (heading.rjust(len(form.format(**good[0]))) for heading, form in shown.items())
+        print("allocator".ljust(width), *headings, *[" verdict"] * ("verdict" in good[0]))
     for row in rows:
-        cells = "{seconds:8.3f} s {spread:7.1%} {peak_mib:8.1f} MiB  {verdict}"
-        text = (" {problem}" if "problem" in row else cells).format(**row)
-        print(f"{row['name']:{width}} {text}".rstrip())
+        cells = " ".join(shown.values()).format(**row) if row in good else f" {row['problem']}"
+        print(f"{row['name']:{width}} {cells}  {row.get('verdict', '')}".rstrip())
     for note in notes:
         print(f"Note: {note}.")
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number from 1 up, not {text!r}")
-    return int(text)
-
-
-def add_common_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--with", dest="given", action="append", default=[], metavar="[NAME=]PATH",
-        help="another allocator to compare; may be repeated")
-    add("--rounds", type=count, default=3, metavar="N", help="turns for each allocator (3)")
-    add("--runs", type=count, default=2, metavar="N", help="counted runs in each turn (2)")
-    add("--json", metavar="FILE", help="also write the results here; - prints them instead")
+def duration(text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*) ?(ms|s|m)", "0s" if text == "0" else text)
+    if not found:
+        raise argparse.ArgumentTypeError(f"expected a time such as 15s, 500ms or 2m, not {text!r}")
+    return float(found[1]) * {"ms": 0.001, "s": 1, "m": 60}[found[2]]
 
 
 def check_options(options: argparse.Namespace) -> None:
@@ -250,48 +206,65 @@ def check_options(options: argparse.Namespace) -> None:
         raise Problem(f"cannot run {name!r}: {hint}")
     if options.input != os.devnull and not os.path.isfile(options.input):
         raise Problem(f"--input needs a file that every run can read anew, not {options.input}")
-    if options.json not in (None, "-"):
-        if os.path.isdir(options.json) or not os.access(Path(options.json).parent, os.W_OK):
-            raise Problem(f"cannot write the file {options.json}")
+    for path in [None if options.json == "-" else options.json, options.chart]:
+        if path and (os.path.isdir(path) or not os.access(Path(path).parent, os.W_OK)):
+            raise Problem(f"cannot write the file {path}")
 
 
 def run(options: argparse.Namespace) -> int:
     check_options(options)
-    command = Command(options.command, stdin=options.input)
-    glibc, ours, *peers = allocators = find_allocators(options.given)
-    notes = check_takeover(command, glibc)
-    refused = {}
-    for allocator in [ours, *peers]:
-        try:
-            check_takeover(command, allocator)
-        except Problem as problem:
-            refused[allocator.name] = Result(problem=str(problem))
-    notes += [] if OURS in refused else describe_requests(command, ours)
-    usable = [allocator for allocator in allocators if allocator.name not in refused]
-    results = {**compare(command, usable, options.rounds, options.runs), **refused}
-    rows = [summarise(allocator.name, results) for allocator in allocators]
+    found = find_allocators(LIBRARY, options.given)
+    variants = {v.name: v for v in (parse_variant(found, text) for text in options.variant)}
+    allocators = [*narrow(found, options.against, GLIBC, OURS), *variants.values()]
+    rows, notes = (follow_server if options.load else time_command)(options, allocators)
     document = json.dumps({"command": options.command, "allocators": rows, "notes": notes})
     if options.json == "-":
         print(document)
     else:
-        print_table(rows, notes)
+        print_table(rows, SERVER_COLUMNS if options.load else TIME_COLUMNS, notes)
         if options.json:
             Path(options.json).write_text(document + "\n")
-    return int(bool(results[OURS].problem or results[glibc.name].problem))
+    return int(any("problem" in row for row in rows if row["name"] in (GLIBC, OURS)))
 
 
-def main() -> int:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sgipool-compare", usage="%(prog)s [OPTION]... -- COMMAND...", description=__doc__
     )
-    add_common_options(parser)
+    add_common_options(parser, runs=2)
+    parser.add_argument("--variant", action="append", default=[], metavar="SETTINGS",
+                        help="also try '[ALLOCATOR] NAME=VALUE...'; may be repeated")
     parser.add_argument("--input", default=os.devnull, metavar="FILE", help="the command's stdin")
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="is run many times")
+    add = parser.add_argument_group("servers", "Each SHELL is a command for sh -c.").add_argument
+    add("--load", metavar="SHELL", help="puts steady load on the server")
+    for_servers = [
+        add("--burst", metavar="SHELL", help="is run once after the load"),
+        add("--rest", type=duration, default=15.0, metavar="TIME",
+            help="how long to watch after that (15s)"),
+        add("--light", metavar="SHELL", help="light traffic, repeated during the rest"),
+        add("--ready", metavar="SHELL",
+            help="succeeds once the server is ready (by default, when it listens on a socket)"),
+        add("--patience", type=duration, default=serving.PATIENCE, metavar="TIME",
+            help="how long the server may take to get ready (60s)"),
+        add("--chart", metavar="FILE", help="draw RSS over time here, as SVG"),
+    ]
+    options, unknown = parser.parse_known_args()
+    if unknown:
+        parser.error(f"unknown option {unknown[0]}; put -- before the command")
+    for option in for_servers:
+        if not options.load and getattr(options, option.dest) != option.default:
+            parser.error(f"--{option.dest} is for servers, and needs --load")
+    if options.load and any(
+        getattr(options, name) != parser.get_default(name) for name in ("rounds", "runs")
+    ):
+        parser.error("--rounds and --runs are for timing; a server is loaded once")
+    return options
+
+
+def main() -> int:
     try:
-        options, unknown = parser.parse_known_args()
-        if unknown:
-            parser.error(f"unknown option {unknown[0]}; put -- before the command")
-        return run(options)
+        return run(parse_options())
     except (Problem, OSError) as problem:
         print(f"sgipool-compare: {problem}", file=sys.stderr)
         return 1

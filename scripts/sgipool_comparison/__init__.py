@@ -1,0 +1,1 @@
+"""What sgipool-compare and `make bench` share."""

@@ -80,12 +80,19 @@ static inline void run_threads(size_t count, void *(*work)(void *))
 }
 
 /* Makes no call to the allocator. */
+static inline void read_text(const char *path, char *text, size_t room)
+{
+    int fd = open(path, O_RDONLY);
+    ssize_t length = read(fd, text, room - 1);
+    if (length <= 0)
+        abort();
+    text[length] = '\0';
+    close(fd);
+}
+
 static inline double resident_bytes(void)
 {
-    char text[128] = "";
-    int fd = open("/proc/self/statm", O_RDONLY);
-    if (read(fd, text, sizeof text - 1) <= 0)
-        abort();
-    close(fd);
+    char text[128];
+    read_text("/proc/self/statm", text, sizeof text);
     return strtod(strchr(text, ' '), NULL) * (double)getpagesize();
 }

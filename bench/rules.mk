@@ -21,6 +21,7 @@ workloads: all $(WORKLOADS)
 bench:
 	@scripts/install-packages build bench $(if $(ONLY),$(filter services,$(ONLY)),services)
 	@$(MAKE) -s workloads
+	@scripts/fetch-glibc $(BUILD)/glibc || echo "Going on without a column for the newest glibc."
 	@BUILD=$(BUILD) $(PYTHON) scripts/bench.py $(if $(AGAINST),--against '$(AGAINST)',--json $(BUILD)/bench.json) \
 		--rows '$(ROWS)' $(addprefix --with ,$(WITH)) $(ONLY)
 

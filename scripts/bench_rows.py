@@ -53,56 +53,69 @@ def program(name: str, *words: object, **settings: str) -> Row:
 
 
 SMALL = [
-    workload("hot pair", "pair 64 50000000"),
-    workload("batches of 1,000", "batches 1000 25000"),
-    workload("churn, 1,000 blocks", "churn 1000 25000000 1 8 128"),
+    workload("hot pair", "pair 64 25000000"),
+    workload("batches of 1,000", "batches 1000 12500"),
+    workload("churn, 1,000 blocks", "churn 1000 12500000 1 8 128"),
     workload("churn, 2 million blocks", "churn 2000000 8000000 1 8 128"),
-    workload("churn, 4 threads", "churn 50000 30000000 4 8 128"),
+    workload("churn, 4 threads", "churn 50000 15000000 4 8 128"),
     workload("build and free a tree", "tree 20 12"),
-    workload("C++ node containers", "containers 10000 80"),
+    workload("C++ node containers", "containers 10000 40"),
     workload("list in an aged heap", "aged 2000000 48 8"),
-    workload("producer and consumer", "handoff 1024 10000"),
-    workload("calloc and realloc growth", "growth 1000 15000000 128"),
+    workload("producer and consumer", "handoff 1024 5000"),
+    workload("calloc and realloc growth", "growth 1000 7500000 128"),
 ]
 
 RESIZED = [
-    workload("hot pair, 17 bytes", "pair 17 50000000"),
-    workload("batches of 60,000", "batches 60000 300"),
-    workload("churn, 50 blocks", "churn 50 25000000 1 1 64"),
-    workload("churn, 300,000 blocks", "churn 300000 12000000 1 24 96"),
+    workload("hot pair, 17 bytes", "pair 17 25000000"),
+    workload("batches of 60,000", "batches 60000 150"),
+    workload("churn, 50 blocks", "churn 50 12500000 1 1 64"),
+    workload("churn, 300,000 blocks", "churn 300000 6000000 1 24 96"),
     workload("churn, 16 threads", "churn 5000 30000000 16 8 128"),
-    workload("tree of depth 13", "tree 13 1500"),
-    workload("C++ containers of 200", "containers 200 5000"),
+    workload("tree of depth 13", "tree 13 750"),
+    workload("C++ containers of 200", "containers 200 2500"),
     workload("aged heap, 112 bytes", "aged 500000 112 20"),
-    workload("handoff in batches of 128", "handoff 128 50000"),
-    workload("growth, 100,000 buffers", "growth 100000 10000000 96"),
+    workload("handoff in batches of 128", "handoff 128 25000"),
+    workload("growth, 100,000 buffers", "growth 100000 5000000 96"),
 ]
 
 LARGE = [
-    workload("hot pair, 512 bytes", "pair 512 30000000"),
-    workload("churn, 129 to 1,024 bytes", "churn 1000 12000000 1 129 1024"),
-    workload("churn, 1 to 64 KiB", "churn 1000 2000000 1 1024 65536"),
+    workload("hot pair, 512 bytes", "pair 512 15000000"),
+    workload("churn, 129 to 1,024 bytes", "churn 1000 6000000 1 129 1024"),
+    workload("churn, 1 to 64 KiB", "churn 1000 1000000 1 1024 65536"),
     workload("aligned to 64, small", "churn 1000 2000000 1 8 128 64"),
-    workload("aligned to 256, up to 4 KiB", "churn 1000 2000000 1 256 4096 256"),
-    workload("realloc across the boundary", "growth 1000 5000000 512"),
-    workload("rounds of 1,000, a tenth up to 4 KiB", "rounds 1000 8000 4096"),
+    workload("aligned to 256, up to 4 KiB", "churn 1000 1000000 1 256 4096 256"),
+    workload("realloc across the boundary", "growth 1000 2500000 512"),
+    workload("rounds of 1,000, a tenth up to 4 KiB", "rounds 1000 4000 4096"),
     workload("rounds of 30,000, a tenth up to 40 KB", "rounds 30000 50 40000"),
     workload("server-like mix, 2 threads", "server 200000 2"),
 ]
 
+PATHS = [
+    workload("300 MiB of strings", "strings 300 150 850"),
+    workload("300 MiB of strings, in a thread", "strings 300 150 850 thread"),
+    workload("C++ maps of strings", "maps 30000 3"),
+    workload("loop over three large buffers", "buffers 300 300000 1000000 4000000"),
+    workload("hot pair, 1 MB, never filled", "pair 1000000 500000"),
+    workload("frees in key destructors", "destructors 200 20000"),
+    workload("realloc between 100 and 200 bytes", "resize 100 200 5000000"),
+]
+
 THREADS = [
-    workload("500 runs of /bin/true", "spawn 500 /bin/true"),
-    workload("500 runs of cat, which allocates", "spawn 500 /bin/cat /dev/null"),
-    workload("5,000 threads in turn", "spawn 5000"),
-    *(workload(f"churn, {n} threads", f"churn 1000 60000000 {n} 8 128") for n in (2, 8, 64)),
+    workload("200 runs of /bin/true", "spawn 200 /bin/true"),
+    workload("200 runs of cat, which allocates", "spawn 200 /bin/cat /dev/null"),
+    workload("2,500 threads in turn", "spawn 2500"),
+    *(workload(f"churn, {n} threads", f"churn 1000 30000000 {n} 8 128") for n in (2, 8, 64)),
 ]
 
 SIZES = (16, 40, 64, 128)
+RETURNED = {"returned": "returned to the system, %"}
+SLOWEST = {"slowest_malloc_ms": "slowest malloc, ms", "slowest_free_ms": "slowest free, ms"}
 SCALING = {
     "overhead": "peak above the blocks, %",
     "malloc_ns": "malloc and fill, ns",
     "free_ns": "mean free, ns",
-    "slowest_ms": "slowest free, ms",
+    **SLOWEST,
+    **RETURNED,
     "mappings": "mappings",
 }
 MEMORY = [
@@ -116,9 +129,22 @@ MEMORY = [
         for shape, title in {
             "random": "left after freeing at random, %",
             "thread": "left after another thread frees, %",
-            "sparse": "left with 1 in 1,000 kept, %",
         }.items()
         for size in SIZES
+    ),
+    *(
+        workload(f"400 MiB of {size} B", f"release sparse {size} 400",
+                 left="left with 1 in 1,000 kept, %", returned="returned to the system then, %")
+        for size in SIZES
+    ),
+    *(
+        workload(f"400 MiB of {size:,} B, {how}", f"release {shape} {size} 400 1500",
+                 left="left after 1.5 s of light use, %", **RETURNED, **SLOWEST)
+        for size, shape, how in [
+            (400, "random", "at random"),
+            (1000, "sparse", "1 in 1,000 kept"),
+            (20000, "thread", "freed by a thread"),
+        ]
     ),
     workload("1,000 threads", "idle 1000", resident_mib="resident, MiB"),
     workload("small and large phases", "phases 200 64 1024 32 8192 64 512 64 64 200000 128",
@@ -128,7 +154,7 @@ MEMORY = [
     workload("400 MiB of 96 B", "release order 96 400", **SCALING),
     workload("4 GiB of 96 B", "release order 96 4096", **SCALING),
     workload("400 MiB of 96 B, at random", "release random 96 400",
-             free_ns="mean free, ns", slowest_ms="slowest free, ms"),
+             free_ns="mean free, ns", slowest_free_ms="slowest free, ms"),
 ]
 
 QUERY = "map({name, n: (.tags | length), city: .place.city}) | group_by(.city) | map(length) | add"
@@ -155,6 +181,7 @@ GROUPS = {
     "resized": Group("Small objects, other sizes", RESIZED, mean=True),
     "programs": Group("Real programs", REAL, (*WATCHED, "metrics"), mean=True),
     "large": Group("Large and aligned requests", LARGE, WATCHED, mean=True),
+    "paths": Group("Other paths", PATHS, WATCHED),
     "threads": Group("Start-up and threads", THREADS),
     "memory": Group("Memory", MEMORY, timed=False),
 }

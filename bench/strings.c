@@ -27,5 +27,5 @@ int main(int argc, char **argv)
         run_threads(1, build);
     else
         build(NULL);
-    return report_time(start);
+    exit(report_time(start));
 }

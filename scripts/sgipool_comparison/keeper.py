@@ -50,6 +50,7 @@ def signal_all(number: int) -> None:
 
 
 def stop_all() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     deadline = time.monotonic() + GRACE_SECONDS
     signal_all(signal.SIGTERM)
     while reap({}):

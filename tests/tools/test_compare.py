@@ -1,5 +1,11 @@
 import json
+import os
+import shlex
+import signal
+import subprocess
 import sys
+import time
+from xml.etree import ElementTree
 
 import pytest
 from harness import BUILD, ROOT, SHARED, build, run, succeed
@@ -49,5 +55,99 @@ def test_a_peer_that_does_not_take_over_is_named():
     ([0.8, 1.2, 1.6], "within noise"),
 ])
 def test_verdicts(other, expected):
-    ours, theirs = (Result([{"seconds": time} for time in times]) for times in ([1, 1, 1], other))
+    ours, theirs = (Result([{"seconds": t} for t in times]) for times in ([1, 1, 1], other))
     assert verdict(ours, theirs) == expected
+
+
+def test_a_variant_is_timed_with_its_settings():
+    done = succeed(*COMPARE, "--against=glibc", "--variant=sgipool CODE=3", "--json=-", "--",
+                   "sh", "-c", "exit $CODE", preload=None, env={"CODE": "0"})
+    rows = json.loads(done.stdout)["allocators"]
+    assert [row["name"] for row in rows] == ["glibc", "sgipool", "sgipool CODE=3"]
+    assert "exit status 3" in rows[2]["problem"] and "problem" not in rows[1]
+
+
+class Daemon:
+    def __init__(self, directory):
+        self.words = ["/usr/bin/python3", "-S", f"{ROOT}/tests/tools/daemon.py", f"{directory}/s"]
+        self.pids = directory / "s.pids"
+
+    def hold(self, mib):
+        return shlex.join([*self.words, str(mib)])
+
+    def compared(self, *options):
+        return [*COMPARE[:2], "--against=glibc", "--rest=0", *options, "--", *self.words]
+
+    def survivors(self):
+        return [pid for pid in self.pids.read_text().split() if os.path.exists(f"/proc/{pid}")]
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    return Daemon(tmp_path)
+
+
+def test_a_server_is_followed_through_its_stages(daemon, tmp_path):
+    words = daemon.compared(
+        f"--load={daemon.hold(40)}; sleep 0.7; echo Requests/sec: 123.4",
+        f"--burst={daemon.hold(160)}; {daemon.hold(10)}", "--rest=200ms", "--light=sleep 100",
+        "--variant=EXTRA=30 'TAG=<&>'", f"--chart={tmp_path}/c.svg", f"--json={tmp_path}/r.json",
+    )
+    table = succeed(*words, preload=None).stdout
+    glibc, ours, variant = json.loads((tmp_path / "r.json").read_text())["allocators"]
+    for row in glibc, ours, variant:
+        assert row["steady_mib"] - row["after_mib"] == pytest.approx(30, abs=3)
+        assert row["peak_mib"] - row["after_mib"] > 145 and row["requests_per_second"] == 123.4
+        assert f"{row['after_mib']:.1f} MiB" in table
+    assert variant["after_mib"] - glibc["after_mib"] == pytest.approx(30, abs=3)
+    picture = ElementTree.parse(tmp_path / "c.svg")
+    assert len(picture.findall("{*}polyline")) == 3
+    assert "glibc EXTRA=30 TAG=<&>" in picture.getroot().itertext()
+    assert not daemon.survivors()
+
+
+@pytest.mark.parametrize("options, message", [
+    (["--load=echo no route >&2; exit 7"], "failed (exit status 7): no route"),
+    (["--load={crash}"], "the server ended"),
+    (["--load=true", "--ready=false", "--patience=1s"], "not ready after 1 s"),
+])
+def test_a_failure_is_named_and_the_server_stopped(daemon, options, message):
+    crash = f"{daemon.hold('many')}; sleep 100"
+    done = run(*daemon.compared(*(o.format(crash=crash) for o in options)), preload=None)
+    assert done.returncode == 1 and message in done.stderr and not daemon.survivors()
+
+
+def test_a_server_that_cannot_start_is_named():
+    done = run(*COMPARE[:2], "--load=true", "--", "sh", "-c", "echo port taken; exit 3",
+               preload=None)
+    assert done.returncode == 1 and "before it was ready (exit status 3): port taken" in done.stderr
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("how, settings", [
+    (signal.SIGKILL, {}),
+    (signal.SIGTERM, {"STUBBORN": ""}),
+])
+def test_nothing_outlives_a_killed_comparison(daemon, how, settings):
+    words = daemon.compared("--load=true", f"--ready=echo $$ >>{daemon.pids}; exec sleep 100")
+    with subprocess.Popen(words, env={**os.environ, **settings}) as comparison:
+        wait_until(lambda: daemon.pids.exists() and len(daemon.survivors()) == 2)
+        comparison.send_signal(how)
+    wait_until(lambda: not daemon.survivors())
+
+
+@pytest.mark.parametrize("options, message", [
+    (["--chart=c.svg"], "needs --load"),
+    (["--load=true", "--rest=15"], "expected a time such as 15s"),
+    (["--variant=jemalloc"], "a variant is [ALLOCATOR] NAME=VALUE"),
+    (["--against=nomalloc"], "none of the allocators"),
+])
+def test_mistaken_options_are_named(options, message):
+    done = run(*COMPARE[:2], *options, "--", "true", preload=None)
+    assert done.returncode and message in done.stderr

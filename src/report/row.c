@@ -39,7 +39,7 @@ static size_t find_names(const uintptr_t *addresses, size_t depth, struct frames
 /* How much of a C++ name is a word or an operator that only looks like brackets or a space. */
 static size_t literal_length(const char *at)
 {
-    if (starts_with(at, "operator()"))
+    if (starts_with(at, "operator()") || starts_with(at, "operator[]"))
         return strlen("operator()");
     if (starts_with(at, "operator"))
         return strlen("operator") + strspn(at + strlen("operator"), "<>-= ");

@@ -34,7 +34,9 @@ def test_switches(value):
 @pytest.mark.parametrize("name, value", [
     ("LIMIT", "200"), ("LIMIT", "0"), ("LIMIT", "lots"), ("LIMIT", "120%"), ("LIMIT", "-5M"),
     ("LIMIT", "1,5G"), ("MAX_SIZE", "4097"), ("SAMPLE", "3"), ("SIGNAL", "KILL"), ("STATS", "xml"),
-    ("SIGNAL", "1"), ("LOG", "on"),
+    ("SIGNAL", "1"), ("LOG", "on"), ("PURGE_DELAY", "5"), ("PURGE_DELAY", "off"),
+    ("PURGE_DELAY", "-1s"), ("INTERVAL", "15"), ("INTERVAL", "500ms"), ("INTERVAL", "on"),
+    ("METRICS", "on"), ("METRICS", "stdout"), ("METRICS", "/no/such/folder/a.prom"),
     ("HUGE_PAGES", "always"), ("LOG", "/no/such/folder/log"), ("LOG", "/"),
     ("PROFILE", "/no/such/folder/p"), ("OOM_HANDLER", "exit:256"), ("OOM_HANDLER", "two words"),
     ("OOM_HANDLER", "./missing.so:f"), ("OOM_HANDLER", "libm.so.6:missing"),
@@ -45,6 +47,25 @@ def test_a_bad_value_stops_the_process_with_one_line(name, value):
     [line] = done.stderr.splitlines()
     assert (done.returncode, done.stdout) == (1, "")
     assert line.startswith(f"sgipool: SGIPOOL_{name}={value}: ") and "expected " in line
+
+
+@pytest.mark.parametrize("name, value", [
+    *(("PURGE_DELAY", value) for value in ["0", "never", "NEVER", "250ms", " 1 S ", "2min", ".5h"]),
+    *(("INTERVAL", value) for value in ["0", "off", "never", "1s", "1000 ms", "5 minutes"]),
+])
+def test_spellings_of_a_time(name, value):
+    assert succeed("/bin/true", **{name: value}).stderr == ""
+
+
+def test_metrics_replace_only_a_plain_file(tmp_path):
+    os.mkfifo(tmp_path / "fifo")
+    (tmp_path / "link").symlink_to(__file__)
+    for name in ("fifo", "link"):
+        assert "expected the path of a plain file" in run("true", METRICS=tmp_path / name).stderr
+
+
+def test_metrics_without_an_interval_are_said(tmp_path):
+    assert "ignoring SGIPOOL_METRICS" in succeed("true", METRICS=tmp_path, INTERVAL="off").stderr
 
 
 def test_words_are_not_taken_for_paths(tmp_path):
@@ -73,7 +94,7 @@ def test_a_value_cannot_forge_a_line():
 
 @pytest.mark.parametrize("typed, meant", [
     ("LIMT", "LIMIT"), ("MEMORY_LIMIT", "LIMIT"), ("HANDLER", "OOM_HANDLER"), ("stats", "STATS"),
-    ("HUGEPAGES", "HUGE_PAGES"),
+    ("HUGEPAGES", "HUGE_PAGES"), ("METRIC", "METRICS"), ("DELAY", "PURGE_DELAY"),
 ])
 def test_an_unknown_name_gets_one_warning(typed, meant):
     [line] = succeed("/bin/true", **{typed: "1"}).stderr.splitlines()

@@ -1,0 +1,59 @@
+import os
+import subprocess
+
+import pytest
+from harness import CHECKED, build
+
+
+class Puppet:
+    """A running puppet.c. Keyword arguments in capitals are settings."""
+
+    def __init__(self, errors, program=None, **settings):
+        variables = {name: value for name, value in os.environ.items() if "SGIPOOL_" not in name}
+        variables.update({f"SGIPOOL_{name}": str(value) for name, value in settings.items()})
+        self.errors = errors
+        with open(errors, "w") as stderr:
+            self.process = subprocess.Popen(
+                [program or self.built(), "obey"], env={**variables, "LD_PRELOAD": str(CHECKED)},
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, text=True, bufsize=1)
+        self.pid = self.process.pid
+        self.heard = 0
+
+    @staticmethod
+    def built():
+        # Binding a symbol at its first call would overflow a small stack.
+        return build("reports/puppet.c", "-Wl,-z,now")
+
+    def do(self, *lines):
+        """Returns what the library has said since the last call."""
+        for line in lines:
+            self.process.stdin.write(line + "\n")
+            answer = self.process.stdout.readline()
+            assert answer.strip().isdigit(), (line, answer, self.process.poll(), self.said())
+            self.pid = int(answer)
+        return self.said()
+
+    def said(self):
+        text = self.errors.read_text(errors="replace")
+        news, self.heard = text[self.heard:], len(text)
+        return news
+
+    def finish(self, line="", status=0):
+        self.process.communicate(line and line + "\n", timeout=60)
+        assert self.process.returncode == status
+        return self.said()
+
+
+@pytest.fixture
+def start(tmp_path_factory):
+    started = []
+
+    def start_puppet(**options):
+        started.append(Puppet(tmp_path_factory.mktemp("puppet") / "stderr", **options))
+        return started[-1]
+
+    start_puppet.program = Puppet.built()
+    yield start_puppet
+    for puppet in started:
+        with puppet.process:
+            puppet.process.kill()

@@ -1,0 +1,49 @@
+import re
+
+import pytest
+from harness import build, succeed
+
+DIVISION = (r"(\S+) MiB resident: (\S+) live, (\S+) idle in the pool, (\S+) idle in libc's heap, "
+            r"(\S+) outside malloc")
+
+
+def test_the_parts_add_up_in_every_output(start):
+    puppet = start(SIGNAL="RTMIN+1", STATS=1, LIMIT="8G")
+    said = puppet.do("build_table 20", "leak 30", "map 25", "send_signal 1", "fail")
+    rows = [[float(number) for number in row] for row in re.findall(DIVISION, said)]
+    assert len(rows) == 3 and "Most memory is outside" not in said
+    for resident, live, pool_idle, libc_idle, outside in rows:
+        assert live + pool_idle + libc_idle + outside == pytest.approx(resident, abs=0.3)
+        assert (live, outside) == pytest.approx((50, 29), abs=4)
+
+
+def test_untouched_blocks_are_not_called_resident(start):
+    said = start(SIGNAL="RTMIN+1").do("reserve 500", "send_signal 1")
+    assert "live (not all of it resident), " in said
+
+
+def test_a_large_mapping_gets_advice(start):
+    assert "pmap -x" in start(SIGNAL="RTMIN+1").do("leak 10", "map 50", "send_signal 1")
+
+
+@pytest.mark.parametrize("allocator, advice", [("pymalloc", "PYTHONMALLOC=malloc"),
+                                               ("malloc", "tracemalloc")])
+def test_python_gets_advice(allocator, advice):
+    code = ("import signal; kept = [str(i) for i in range(1000000)]; "
+            "signal.raise_signal(signal.SIGRTMIN + 1)")
+    said = succeed("/usr/bin/python3", "-c", code, SIGNAL="RTMIN+1",
+                   env={"PYTHONMALLOC": allocator}).stderr
+    assert advice in said and ("PYTHONMALLOC" in said) == (allocator == "pymalloc")
+
+
+def test_long_rows_stay_readable():
+    said = succeed(build("reports/names.cpp", "-std=c++17", "-O0"), LIMIT="1G",
+                   SAMPLE="64K").stderr
+    assert max(map(len, said.splitlines())) <= 170
+    top = re.search(r"MiB  (std::.*?descend)\n", said, re.DOTALL)[1]
+    own = "a_rather_long_namespace::with_internal_details::"
+    assert re.split(r"\s+< ", top) == ["std::map::operator[]", own + "Keeper::operator()",
+                                       own + "Keeper::operator<", own + "descend"]
+    assert "descend < main" in said and said.count("descend") == said.count("operator<")
+    failing = said[said.index("Failing call"):].splitlines()
+    assert len(failing) == 3 and failing[2].endswith("< ...")

@@ -86,16 +86,27 @@ static bool is_implied_by(const char *inner, const char *outer)
     return strcmp(inner, outer) == 0 || (is_standard_library(inner) && is_standard_library(outer));
 }
 
+/* "libruby.so+0x20" after "libruby.so+0x10" is "+0x20". */
+static const char *without_repeated_file(const char *name, const char *before)
+{
+    const char *offset = strstr(name, "+0x");
+    bool repeats = offset && strncmp(name, before, (size_t)(offset - name) + strlen("+0x")) == 0;
+    return repeats ? offset : name;
+}
+
 static void shorten(struct row *row, bool keeps_own_names)
 {
     for (size_t i = 0; i < row->count; i++)
         make_brief(row->names[i], row->briefs[i]);
     row->shown_count = 0;
+    const char *before = "";
     for (size_t i = 0; i < row->count; i++) {
         const char *brief = row->briefs[i];
-        if (i + 1 == row->count || !is_implied_by(brief, row->briefs[i + 1]))
-            row->shown[row->shown_count++] =
-                keeps_own_names && !is_standard_library(brief) ? row->names[i] : brief;
+        const char *name = keeps_own_names && !is_standard_library(brief) ? row->names[i] : brief;
+        if (i + 1 < row->count && is_implied_by(brief, row->briefs[i + 1]))
+            continue;
+        row->shown[row->shown_count++] = without_repeated_file(name, before);
+        before = name;
     }
 }
 

@@ -47,3 +47,8 @@ def test_long_rows_stay_readable():
     assert "descend < main" in said and said.count("descend") == said.count("operator<")
     failing = said[said.index("Failing call"):].splitlines()
     assert len(failing) == 3 and failing[2].endswith("< ...")
+
+
+def test_a_long_row_names_a_stripped_file_once():
+    said = succeed(build("reports/names.cpp", "-std=c++17", "-O0", "-s"), LIMIT="1G").stderr
+    assert re.search(r"Failing call: names\+0x\w+ < \+0x\w+ < \+0x", said)

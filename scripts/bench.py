@@ -6,7 +6,6 @@ One service under chosen allocators:
 
 import argparse
 import json
-import math
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -25,8 +24,6 @@ from sgipool_comparison.timing import Result, compare, run_once
 
 # A row is disturbed if any allocator's runs spread more than this.
 CALM_SPREAD = 0.15
-# A group gets one more attempt for every so many rows.
-ROWS_PER_RERUN = 4
 
 
 def to_cell(result: Result, figure: str) -> Cell:
@@ -82,13 +79,16 @@ class Bench:
         chosen = [row for row in group.rows if self.wants(row.name)]
         results = [self.measure(row, columns, group.timed) for row in chosen]
         reruns = [0] * len(chosen)
-        for _ in range(math.ceil(len(chosen) / ROWS_PER_RERUN)):
+        for _ in range(self.options.reruns):
             disturbed = [i for i, kept in enumerate(results) if disturbance(kept) > CALM_SPREAD]
             if disturbed:
                 worst = min(disturbed, key=lambda i: (reruns[i], -disturbance(results[i])))
                 reruns[worst] += 1
                 again = self.measure(chosen[worst], columns, group.timed)
                 results[worst] = min(results[worst], again, key=disturbance)
+        for row, kept in zip(chosen, results):
+            if disturbance(kept) > CALM_SPREAD:
+                print(f"  still disturbed: {row.name}", file=sys.stderr)
         return list(zip(chosen, results))
 
     def run_group(self, group: rows.Group) -> list[Table]:
@@ -159,6 +159,8 @@ def main() -> None:
     add_common_options(parser, runs=1)
     parser.add_argument("--rows", default="", metavar="TEXT|...",
                         help="only the rows with one of these in their names")
+    parser.add_argument("--reruns", type=int, default=2, metavar="N",
+                        help="further attempts at disturbed rows, in each group (2)")
     parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(names))
     options = parser.parse_args()
     if set(options.groups) - set(names):

@@ -202,7 +202,7 @@ def write_inputs() -> None:
     words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(3, 12))) for _ in range(20000)]
     records = [
         (number, rng.choice(words), rng.sample(words, rng.randint(1, 6)), rng.choice(words[:500]))
-        for number in range(150000)
+        for number in range(75000)
     ]
     files = {
         "records.json": json.dumps([
@@ -214,7 +214,7 @@ def write_inputs() -> None:
             + "".join(f"<tag>{tag}</tag>" for tag in tags) + "</record>\n"
             for number, name, tags, city in records
         ),
-        "words.txt": "".join(" ".join(rng.choices(words, k=10)) + "\n" for _ in range(50000)),
+        "words.txt": "".join(" ".join(rng.choices(words, k=10)) + "\n" for _ in range(25000)),
         "functions.c": "".join(
             f"int {name}_{number}(int {city}_) {{ if ({city}_ > {number}) return "
             + " + ".join(f"{tag}_({city}_, {len(tag)})" for tag in tags) + "; return 0; }\n"

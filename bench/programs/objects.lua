@@ -11,7 +11,7 @@ local function measure(node)
 end
 
 local kept, total = grow(16, ""), 0
-for round = 1, 150 do
+for round = 1, 75 do
     total = total + measure(grow(12, tostring(round)))
 end
 print(total, measure(kept))

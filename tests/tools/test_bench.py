@@ -29,7 +29,7 @@ def test_reruns_are_bounded_and_keep_the_calmest_attempt(monkeypatch):
 
     monkeypatch.setattr(Bench, "measure", measure)
     group = Group("", [workload(name, "pair") for name in attempts])
-    kept = Bench(argparse.Namespace(rows=""), []).measure_group(group, [])
+    kept = Bench(argparse.Namespace(rows="", reruns=2), []).measure_group(group, [])
     assert [results["sgipool"].median() for _, results in kept[5:]] == [5, 2, 2]
     assert not any(attempts.values())
 

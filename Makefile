@@ -14,7 +14,7 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DSGIPOOL_BUILDING -Isrc -Iinclude
 REQUIRED := -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition -fno-lto \
 	-fasynchronous-unwind-tables -foptimize-sibling-calls $(addprefix -fno-builtin-,malloc calloc realloc free) \
 	$(if $(CHECKED),-DSGIPOOL_CHECKED)
-# The private libgcc is the sampler's unwinder. Nothing may unload an allocator.
+# Nothing may unload an allocator.
 # Start-up edits our symbol table, which must therefore share no page with code.
 LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preload/exports.map \
 	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,separate-code,-z,defs

@@ -61,8 +61,7 @@ void text_line(struct text *text, const char *format, ...)
     text_end_line(text);
 }
 
-/* The length of the well-formed UTF-8 sequence here, or 0. */
-static int utf8_length(const unsigned char *bytes)
+int text_utf8_length(const unsigned char *bytes)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     int length = __builtin_clz(~((uint32_t)bytes[0] << 24));
@@ -82,7 +81,7 @@ static void add_quoted(struct text *text, const char *string, void (*escape)(str
 {
     text_add(text, "\"");
     for (const unsigned char *at = (const unsigned char *)string; *at;) {
-        int length = utf8_length(at);
+        int length = text_utf8_length(at);
         if (!length || *at < ' ' || *at == '\x7f' || *at == '"' || *at == '\\')
             escape(text, length ? *at : REPLACEMENT_CHARACTER);
         else

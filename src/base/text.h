@@ -26,6 +26,9 @@ void text_add_json_string(struct text *text, const char *string);
 void text_add_label(struct text *text, const char *string);
 void text_flush(struct text *text);
 
+/* The length of the well-formed UTF-8 sequence here, or 0. */
+int text_utf8_length(const unsigned char *bytes);
+
 /* A count of bytes as the arguments of MIB_FORMAT: MiB to one decimal. */
 #define MIB_FORMAT "%zu.%zu"
 #define AS_MIB(bytes) ((bytes) + MIB / 20) / MIB, ((bytes) + MIB / 20) % MIB * 10 / MIB

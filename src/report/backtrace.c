@@ -1,50 +1,275 @@
 #include "report/backtrace.h"
 
-#include <unwind.h>
+#include "base/os.h"
+#include "base/stack.h"
+#include "report/eh_frame.h"
+#include "report/lasting.h"
 
-struct walk {
-    uintptr_t caller;
-    uintptr_t *addresses;
-    size_t depth;
+#include <signal.h>
+#include <sys/auxv.h>
+#include <ucontext.h>
+
+enum {
+    SITE_BITS = 13,
+    STRAY_BITS = 8,
+    STRAY_RETRY_BITS = 6, /* one visit in 64 */
+    MOST_OWN_FRAMES = 64,
+    MOST_FRAMES = 65536,
 };
 
-static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *argument)
+/* A stack pointer further than this from what is known of the thread's stack is on another. */
+#define STACK_REACH (8 * MIB)
+
+/* A return address, with the rule that has been worked out for it. */
+struct site {
+    struct site *next;
+    uintptr_t pc, tag;
+    struct rule rule;
+    const struct module *module;
+    uintptr_t function;
+};
+
+static struct site *sites[1 << SITE_BITS];
+
+/* Pages that lay in no module, such as a JIT's. A library may come to lie there later. */
+static uintptr_t strays[1 << STRAY_BITS];
+
+struct span {
+    uintptr_t low, high;
+};
+
+/* The part of the thread's own stack that has been found readable, and stays so. */
+static THREAD_LOCAL struct span own_stack;
+/* An unreadable page lies here, so a stack below is not the thread's own. */
+static THREAD_LOCAL uintptr_t own_stack_floor;
+
+struct registers {
+    uintptr_t pc, sp, fp;
+    uintptr_t link; /* the return address, where aarch64 has not stored it yet */
+};
+
+/* What one walk has made sure of. */
+struct checked {
+    struct span readable;
+    uint16_t tags[4];
+};
+
+/* glibc keeps a thread's variables just above its stack, and the kernel puts the random bytes
+ * above the main thread's. */
+static NOINLINE void extend_own_stack(uintptr_t sp)
 {
-    struct walk *walk = argument;
-    uintptr_t address = _Unwind_GetIP(context);
-    if (address && (walk->depth || !walk->caller || address == walk->caller))
-        walk->addresses[walk->depth++] = address;
-    return walk->depth < BACKTRACE_DEPTH ? _URC_NO_REASON : _URC_END_OF_STACK;
+    if (!own_stack.high) {
+        bool is_main = os_syscall(SYS_gettid) == os_syscall(SYS_getpid);
+        own_stack.low = is_main ? getauxval(AT_RANDOM) : (uintptr_t)&own_stack;
+        __atomic_signal_fence(__ATOMIC_RELEASE); /* a handler's walk tests high first */
+        own_stack.high = own_stack.low & -sizeof(uintptr_t);
+    }
+    if (sp < own_stack_floor || own_stack.low - sp > STACK_REACH)
+        return;
+    uintptr_t low = sp & -(uintptr_t)PROBE_PAGE;
+    for (uintptr_t page = low; page < own_stack.low; page += PROBE_PAGE)
+        if (!probe_is_readable(page)) {
+            own_stack_floor = page;
+            return;
+        }
+    own_stack.low = low;
 }
 
+ALWAYS_INLINE struct registers begin(struct checked *checked)
+{
+    struct registers now = {0};
+#ifdef __x86_64__
+    __asm__ volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+                     : "=r"(now.pc), "=r"(now.sp), "=r"(now.fp)::"memory");
+#else
+    __asm__ volatile("mov %2, x29; mov %1, sp; adr %0, . + 4"
+                     : "=r"(now.pc), "=r"(now.sp), "=r"(now.fp)::"memory", "x30");
+#endif
+    if (UNLIKELY(!own_stack.high || now.sp < own_stack.low))
+        extend_own_stack(now.sp);
+    *checked = (struct checked){.readable = own_stack};
+    return now;
+}
+
+static NOINLINE bool check_page(struct checked *checked, uintptr_t address)
+{
+    if (address % sizeof(uintptr_t) || !probe_is_readable(address))
+        return false;
+    checked->readable.low = address & -(uintptr_t)PROBE_PAGE;
+    checked->readable.high = checked->readable.low + PROBE_PAGE;
+    return true;
+}
+
+/* 0 if it cannot be read. */
+ALWAYS_INLINE uintptr_t read_stack(struct checked *checked, uintptr_t address)
+{
+    bool is_known = address >= checked->readable.low && address < checked->readable.high &&
+                    address % sizeof(uintptr_t) == 0;
+    return LIKELY(is_known) || check_page(checked, address) ? *(const uintptr_t *)address : 0;
+}
+
+static NOINLINE bool check_module(struct checked *checked, const struct module *module)
+{
+    uint16_t number = module->tag >> MODULE_TAG_SHIFT;
+    uint16_t *last = &checked->tags[number % COUNT_OF(checked->tags)];
+    if (*last != number && !module_is_loaded(module))
+        return false;
+    *last = number;
+    return true;
+}
+
+ALWAYS_INLINE struct site **sites_of(uintptr_t pc)
+{
+    return &sites[(pc ^ pc >> SITE_BITS) % COUNT_OF(sites)];
+}
+
+struct lesson {
+    uintptr_t pc;
+    const struct module *module;
+    struct site *site;
+};
+
+/* The call lies before its return address, which may be past the end of the function. */
+static void add_site(void *data)
+{
+    struct lesson *lesson = data;
+    const struct module *module = lesson->module = module_at(lesson->pc - 1);
+    struct rule rule;
+    uintptr_t function;
+    if (!module || !eh_frame_find(module, lesson->pc - 1, &rule, &function) ||
+        !module_is_loaded(module) || !(lesson->site = lasting_alloc(sizeof *lesson->site)))
+        return;
+    *lesson->site = (struct site){NULL, lesson->pc, module->tag, rule, module, function};
+    PREPEND(*sites_of(lesson->pc), lesson->site) {}
+}
+
+/* Reading tables takes most of a KiB, which a coroutine may not have. Nobody waits for a spare
+ * stack, since its user may have been left behind by a fork. The acquire pairs with the release. */
+static void run_on_spare_stack(void (*job)(void *data), void *data)
+{
+    static struct spare {
+        char memory[4 * KIB - 1];
+        bool taken;
+    } spares[8];
+    for (struct spare *spare = spares; spare < spares + COUNT_OF(spares); spare++) {
+        if (__atomic_exchange_n(&spare->taken, true, __ATOMIC_ACQUIRE))
+            continue;
+        uint64_t all = UINT64_MAX, mask;
+        bool blocked = os_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask) == 0;
+        stack_run(spare->memory + sizeof spare->memory, job, data);
+        __atomic_store_n(&spare->taken, false, __ATOMIC_RELEASE);
+        if (blocked)
+            os_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+        return;
+    }
+    job(data);
+}
+
+static NOINLINE const struct site *learn_site(uintptr_t pc)
+{
+    uintptr_t page = pc / PROBE_PAGE, *stray = &strays[scramble(page) >> (64 - STRAY_BITS)];
+    if (!page || (PEEK(*stray) == page && os_draw() >> (64 - STRAY_RETRY_BITS)))
+        return NULL;
+    struct lesson lesson = {.pc = pc};
+    run_on_spare_stack(add_site, &lesson);
+    if (!lesson.module || PEEK(*stray) == page)
+        POKE(*stray, lesson.module ? 0 : page);
+    return lesson.site;
+}
+
+ALWAYS_INLINE const struct site *find_site(struct checked *checked, uintptr_t pc)
+{
+    for (const struct site *site = FIRST(*sites_of(pc)); site; site = site->next)
+        if (LIKELY(site->pc == pc) && (LIKELY(!site->tag) || check_module(checked, site->module)))
+            return site;
+    return learn_site(pc);
+}
+
+ALWAYS_INLINE uintptr_t strip_signature(uintptr_t pc)
+{
+#ifdef __aarch64__
+    register uintptr_t link __asm__("x30") = pc;
+    __asm__("hint 7" : "+r"(link)); /* xpaclri */
+    return link;
+#else
+    return pc;
+#endif
+}
+
+/* The interrupted instruction has not run, so one is added to make it read as a return address. */
+ALWAYS_INLINE void leave_signal(struct checked *checked, struct registers *now)
+{
+#define SAVED(name) read_stack(checked, context + offsetof(ucontext_t, uc_mcontext.name))
+#ifdef __x86_64__
+    uintptr_t context = now->sp;
+    *now = (struct registers){SAVED(gregs[REG_RIP]) + 1, SAVED(gregs[REG_RSP]),
+                              SAVED(gregs[REG_RBP]), 0};
+#else
+    uintptr_t context = now->sp + sizeof(siginfo_t);
+    *now = (struct registers){SAVED(pc) + 1, SAVED(sp), SAVED(regs[29]), SAVED(regs[30])};
+#endif
+}
+
+/* Moves to the caller's frame. Only a signal or stack_run can have led to a lower stack. */
+ALWAYS_INLINE bool step(struct checked *checked, const struct site *site, struct registers *now)
+{
+    struct rule rule = site->rule;
+    uintptr_t cfa = (rule.kind == RULE_FROM_SP ? now->sp : now->fp) + rule.cfa_offset;
+    if (LIKELY(rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP)) {
+        if (rule.fp_offset != OFFSET_UNCHANGED)
+            now->fp = rule.fp_offset == OFFSET_LOST ? 0 : read_stack(checked, cfa + rule.fp_offset);
+    } else if (rule.kind == RULE_REALIGNED) {
+        cfa = read_stack(checked, cfa);
+        now->fp = read_stack(checked, now->fp);
+    } else if (rule.kind == RULE_SIGNAL) {
+        leave_signal(checked, now);
+        return now->sp;
+    } else {
+        return false;
+    }
+    if (UNLIKELY(cfa < now->sp) && site->function != (uintptr_t)stack_run)
+        return false;
+    now->pc = strip_signature(rule.return_offset == OFFSET_UNCHANGED
+                                  ? now->link
+                                  : read_stack(checked, cfa + rule.return_offset));
+    now->sp = cfa;
+    now->link = 0;
+    return now->pc;
+}
+
+/* A made-up address in the bits of a tag would be taken for a module's. */
 size_t backtrace_from(const void *caller, uintptr_t addresses[BACKTRACE_DEPTH])
 {
-    struct walk walk = {(uintptr_t)caller, addresses, 0};
-    _Unwind_Backtrace(collect, &walk);
-    if (!walk.depth && caller)
-        addresses[walk.depth++] = (uintptr_t)caller;
-    return walk.depth;
-}
-
-struct hunt {
-    uintptr_t function, local;
-    enum presence presence;
-};
-
-static _Unwind_Reason_Code match(struct _Unwind_Context *context, void *argument)
-{
-    struct hunt *hunt = argument;
-    if (_Unwind_GetCFA(context) > hunt->local)
-        hunt->presence = FRAME_GONE;
-    if (_Unwind_GetRegionStart(context) != hunt->function)
-        return _URC_NO_REASON;
-    hunt->presence = FRAME_PRESENT;
-    return _URC_END_OF_STACK;
+    struct checked checked;
+    struct registers now = begin(&checked);
+    size_t depth = 0;
+    for (size_t skipped = 0; skipped < MOST_OWN_FRAMES && !(now.pc & MODULE_TAG_MASK);) {
+        const struct site *site = find_site(&checked, now.pc);
+        if (depth || !caller || now.pc == (uintptr_t)caller)
+            addresses[depth++] = now.pc | (site ? site->tag : 0);
+        else
+            skipped++;
+        if (!site || depth == BACKTRACE_DEPTH || !step(&checked, site, &now))
+            break;
+    }
+    if (!depth && caller)
+        addresses[depth++] = (uintptr_t)caller & ~MODULE_TAG_MASK;
+    return depth;
 }
 
 enum presence backtrace_find_frame(const void *function, uintptr_t local)
 {
-    struct hunt hunt = {(uintptr_t)function, local, FRAME_UNKNOWN};
-    _Unwind_Backtrace(match, &hunt);
-    return hunt.presence;
+    struct checked checked;
+    struct registers now = begin(&checked);
+    enum presence presence = FRAME_UNKNOWN;
+    for (size_t count = 0; count < MOST_FRAMES; count++) {
+        if (now.sp > local)
+            presence = FRAME_GONE;
+        const struct site *site = find_site(&checked, now.pc);
+        if (site && site->function == (uintptr_t)function)
+            return FRAME_PRESENT;
+        if (!site || !step(&checked, site, &now))
+            break;
+    }
+    return presence;
 }

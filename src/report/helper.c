@@ -4,7 +4,9 @@
 #include "base/gate.h"
 #include "base/os.h"
 #include "libc/buffer.h"
+#include "libc/libc.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
@@ -16,8 +18,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TIME_LIMIT_MS = 750 };
-
 bool helper_is_running;
 
 struct task {
@@ -25,31 +25,57 @@ struct task {
     void (*job)(void *data);
     void *data;
     size_t size;
+    unsigned time_limit_ms;
     int pipe[2];
 };
+
+static int trim_nothing(size_t pad)
+{
+    (void)pad;
+    return 0;
+}
+
+static struct libc_info hold_nothing(void)
+{
+    return (struct libc_info){0};
+}
+
+static void print_nothing(void) {}
+
+/* libc's heap may be locked by a thread that the copy lacks. */
+static void use_heap(void *heap, size_t size)
+{
+    buffer_stand_in(heap, size);
+    libc.malloc_trim = trim_nothing;
+    libc.mallinfo2 = hold_nothing;
+    libc.malloc_stats = print_nothing;
+}
 
 static int run_copy(void *argument)
 {
     struct task *task = argument;
     helper_is_running = true;
     gate_enter(); /* and never leaves, which turns the pool's slow paths away */
-    buffer_stand_in(task->memory->heap, sizeof task->memory->heap);
+    use_heap(task->memory->heap, sizeof task->memory->heap);
     os_unmap((void *)round_up((uintptr_t)task->memory->ballast, os_page_size),
              sizeof task->memory->ballast - os_page_size);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGABRT, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    if (task->pipe[1] != STDERR_FILENO)
-        file_close(STDERR_FILENO);
+    /* A library's complaint must reach neither the user nor the pipe. */
+    file_close(task->pipe[0]);
+    int answer = task->pipe[1] == STDERR_FILENO ? dup(STDERR_FILENO) : task->pipe[1];
+    file_close(STDERR_FILENO);
     task->job(task->data);
-    return !file_write(task->pipe[1], task->data, task->size);
+    return !file_write(answer, task->data, task->size);
 }
 
 static bool receive(const struct task *task)
 {
     struct pollfd readable = {.fd = task->pipe[0], .events = POLLIN};
-    struct timespec left = {.tv_nsec = TIME_LIMIT_MS * 1000000L}; /* the kernel counts it down */
+    /* The kernel counts this down. */
+    struct timespec left = {task->time_limit_ms / 1000, task->time_limit_ms % 1000 * 1000000L};
     size_t done = 0;
     for (size_t got = 1; got && done < task->size; done += got)
         got = syscall(SYS_ppoll, &readable, 1, &left, NULL, 0) > 0
@@ -59,11 +85,12 @@ static bool receive(const struct task *task)
 }
 
 /* A bare clone runs no fork handler, sends no SIGCHLD and is invisible to the program's wait. */
-bool helper_run(struct helper_memory *memory, void (*job)(void *data), void *data, size_t size)
+int helper_run(struct helper_memory *memory, unsigned time_limit_ms, void (*job)(void *data),
+               void *data, size_t size)
 {
-    struct task task = {memory, job, data, size, {-1, -1}};
+    struct task task = {memory, job, data, size, time_limit_ms, {-1, -1}};
     if (pipe2(task.pipe, O_CLOEXEC) != 0)
-        return false;
+        return errno;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -76,5 +103,12 @@ bool helper_run(struct helper_memory *memory, void (*job)(void *data), void *dat
     }
     file_close(task.pipe[0]);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return finished;
+    return finished ? 0 : ECHILD;
+}
+
+void helper_enlarge_heap(size_t size)
+{
+    void *heap = os_map(size);
+    if (heap)
+        use_heap(heap, size);
 }

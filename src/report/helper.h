@@ -14,5 +14,10 @@ struct helper_memory {
 /* True in the copy, where no lock of ours or libc's may be taken. */
 extern HIDDEN bool helper_is_running;
 
-/* Copies data back after the job. False if the copy could not start or did not finish in time. */
-bool helper_run(struct helper_memory *memory, void (*job)(void *data), void *data, size_t size);
+/* Copies data back after the job. Returns 0, or an errno if the copy could not start or did not
+ * finish in time. */
+int helper_run(struct helper_memory *memory, unsigned time_limit_ms, void (*job)(void *data),
+               void *data, size_t size);
+
+/* For a job that has not allocated yet: a larger heap, if the system allows it. */
+void helper_enlarge_heap(size_t size);

@@ -3,11 +3,16 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/settings.h"
+#include "base/syscall.h"
+#include "report/mappings.h"
+#include "report/pprof.h"
 #include "report/sampler.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,41 +33,25 @@ static void add_counts(struct text *text, const struct sample_row *row)
              total ? PEEK(row->total_bytes) : 0);
 }
 
+/* jeprof and google-pprof step back from a return address into its call, but not from the first.
+ * Go's pprof steps back from all, and stays inside the call, which has two bytes at least. */
 static void add_row(const struct sample_row *row, void *text)
 {
     add_counts(text, row);
     for (size_t i = 0; i < row->stack->depth; i++)
-        text_add(text, " 0x%zx", row->stack->addresses[i]);
+        text_add(text, " 0x%zx", mappings_resolve(row->stack->addresses[i]) - (i == 0));
     text_end_line(text);
 }
 
-/* exec keeps the pid and containers repeat it, so a name is never reused. */
-static int create(char *path, size_t size)
+static void add_unloaded(const struct mapping *mapping, void *text)
 {
-    output_expand_path(settings.profile, path, size);
-    size_t length = strlen(path);
-    const char *stem = path[length - 1] == '/' ? "sgipool" : "";
-    /* Numbers only rise, although the interval removes old files. */
-    static pid_t numbered_by;
-    static unsigned last;
-    unsigned first = numbered_by == getpid() ? last + 1 : 1;
-    for (unsigned number = first;; number++) {
-        snprintf(path + length, size - length, "%s.%d.%u.heap", stem, getpid(), number);
-        int fd = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
-        if (fd >= 0) {
-            numbered_by = getpid();
-            last = number;
-        }
-        if (fd >= 0 || errno != EEXIST)
-            return fd;
-    }
+    text_line(text, "%zx-%zx r-xp %08zx 00:00 0 %s%s", mapping->start, mapping->end,
+              (size_t)mapping->offset, mapping->path, mapping->is_stale ? " (deleted)" : "");
 }
 
-bool profile_write(char *path, size_t path_size, char *buffer, size_t size)
+static bool write_text(int fd, char *buffer, size_t size)
 {
-    struct text text = {.fd = create(path, path_size), .buffer = buffer, .size = size};
-    if (text.fd < 0)
-        return false;
+    struct text text = {.fd = fd, .buffer = buffer, .size = size};
     struct sample_row sum = {0};
     sampler_each_row(sum_row, &sum);
     text_add(&text, "heap profile: ");
@@ -72,12 +61,83 @@ bool profile_write(char *path, size_t path_size, char *buffer, size_t size)
     text_end_line(&text);
     text_line(&text, "MAPPED_LIBRARIES:");
     text_flush(&text);
-    bool whole = true;
-    int maps = file_open("/proc/self/maps", O_RDONLY);
-    for (size_t got; whole && (got = file_read(maps, buffer, size));)
-        whole = file_write(text.fd, buffer, got);
+    int maps = file_open(MAPPINGS_FILE, O_RDONLY);
+    while ((text.used = file_read(maps, buffer, size)))
+        text_flush(&text);
     if (maps >= 0)
         file_close(maps);
-    file_close(text.fd);
+    mappings_each_unloaded(add_unloaded, &text);
+    text_flush(&text);
+    errno = text.error;
+    return !text.error;
+}
+
+static bool wants_pprof(void)
+{
+    const char *dot = strrchr(settings.profile, '.');
+    return dot && strcmp(dot, ".pprof") == 0;
+}
+
+/* The greatest N among the files whose paths start with this one and then N. */
+static unsigned highest_number(char *path)
+{
+    char *stem = basename(path), first = *stem;
+    *stem = '\0';
+    int folder = file_open(path, O_RDONLY | O_DIRECTORY);
+    *stem = first;
+    unsigned highest = 0;
+    _Alignas(struct dirent64) char entries[2 * KIB];
+    for (long got; (got = os_syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
+        for (char *at = entries; at < entries + got; at += ((struct dirent64 *)at)->d_reclen) {
+            const char *name = at + offsetof(struct dirent64, d_name);
+            if (strncmp(name, stem, strlen(stem)) == 0)
+                highest = max_size(highest, (unsigned)strtoul(name + strlen(stem), NULL, 10));
+        }
+    if (folder >= 0)
+        file_close(folder);
+    return highest;
+}
+
+/* exec keeps the pid and containers repeat it, so a process continues after the files it finds. */
+static int create(char *path, size_t size)
+{
+    static pid_t numbered_pid;
+    static unsigned last_number;
+    pid_t pid = getpid();
+    size_t length = strlen(path);
+    snprintf(path + length, size - length, "%s.%d.", path[length - 1] == '/' ? "sgipool" : "", pid);
+    length = strlen(path);
+    if (numbered_pid != pid)
+        last_number = highest_number(path);
+    numbered_pid = pid;
+    for (unsigned number = last_number + 1;; number++) {
+        snprintf(path + length, size - length, "%u.%s", number, wants_pprof() ? "pprof" : "heap");
+        int fd = file_open(path, O_WRONLY | O_CREAT | O_EXCL);
+        if (fd >= 0)
+            last_number = number;
+        if (fd >= 0 || errno != EEXIST)
+            return fd;
+    }
+}
+
+void profile_prepare(void)
+{
+    if (settings.profile && wants_pprof())
+        pprof_prepare();
+}
+
+bool profile_write(char *path, size_t path_size, char *buffer, size_t size)
+{
+    output_expand_path(settings.profile, path, path_size);
+    if (!mappings_can_be_read()) {
+        errno = EMFILE;
+        return false;
+    }
+    int fd = create(path, path_size);
+    if (fd < 0)
+        return false;
+    mappings_survey();
+    bool whole = wants_pprof() ? pprof_write(fd, buffer, size) : write_text(fd, buffer, size);
+    file_close(fd);
     return whole;
 }

@@ -297,6 +297,7 @@ static void prepare(void *data)
 {
     (void)data;
     output_pin();
+    profile_prepare();
     if (!space && (space = os_map(sizeof *space)))
         output_fault_hook = report_fault;
 }

@@ -2,10 +2,9 @@
 
 #include "base/os.h"
 #include "base/settings.h"
+#include "report/lasting.h"
 
 #include <string.h>
-
-#define SLAB_SIZE (256 * KIB)
 
 enum {
     STACK_BUCKET_BITS = 12,
@@ -21,25 +20,13 @@ struct slot {
     struct sample sample;
 };
 
-struct slab {
-    size_t used;
-    char memory[];
-};
-
-/* Each chain is published by the release in PREPEND, which pairs with the acquire in FIRST. */
 static struct {
     uint16_t filter[1 << SAMPLER_FILTER_BITS];
     struct sample_stack *stacks[1 << STACK_BUCKET_BITS];
     struct slot *slots[1 << SAMPLER_FILTER_BITS];
 } * tables;
-static struct slab *slab;
 static size_t stack_count;
 uint16_t *sampler_filter;
-
-#define FIRST(chain) __atomic_load_n(&(chain), __ATOMIC_ACQUIRE)
-#define PREPEND(chain, node)                                                                       \
-    for ((node)->next = FIRST(chain); !__atomic_compare_exchange_n(                                \
-             &(chain), &(node)->next, node, true, __ATOMIC_RELEASE, __ATOMIC_ACQUIRE);)
 
 void sampler_start(void)
 {
@@ -47,42 +34,27 @@ void sampler_start(void)
     sampler_filter = tables ? tables->filter : NULL;
 }
 
-static void *obtain(size_t size)
-{
-    for (struct slab *current = FIRST(slab);;) {
-        size_t end = current ? BUMP(current->used, size) : SIZE_MAX;
-        if (end <= SLAB_SIZE - sizeof *current)
-            return current->memory + end - size;
-        struct slab *fresh = os_map(SLAB_SIZE);
-        if (!fresh)
-            return NULL;
-        if (__atomic_compare_exchange_n(&slab, &current, fresh, false, __ATOMIC_RELEASE,
-                                        __ATOMIC_ACQUIRE))
-            current = fresh;
-        else
-            os_unmap(fresh, SLAB_SIZE);
-    }
-}
-
-/* Between 0, excluded, and 1. */
+/* Between 0 and 1, both excluded. */
 static double draw_uniform(void)
 {
-    return (double)((os_draw() >> 11) + 1) * 0x1p-53;
+    return (double)(int64_t)(os_draw() >> 11 | 1) * 0x1p-53;
 }
 
-/* -ln(x) for x up to 1, by the series of atanh: the library may depend on libc alone. */
+/* -ln(x), by the series of atanh on the mantissa: the library may depend on libc alone. */
 static double minus_log(double x)
 {
     const double ln_2 = 0.6931471805599453;
-    double sum = 0;
-    while (x < 0.5) {
-        x *= 2;
-        sum += ln_2;
-    }
-    double ratio = (1 - x) / (1 + x), power = 2 * ratio;
-    for (int odd = 1; odd < 16; odd += 2, power *= ratio * ratio)
-        sum += power / odd;
-    return sum;
+    const int mantissa_bits = 52;
+    const int64_t exponent_of_half = 1022;
+    union {
+        double value;
+        int64_t bits;
+    } mantissa = {x};
+    int64_t halvings = exponent_of_half - (mantissa.bits >> mantissa_bits);
+    mantissa.bits += halvings * ((int64_t)1 << mantissa_bits);
+    double ratio = (1 - mantissa.value) / (1 + mantissa.value), square = ratio * ratio;
+    double series = 1 + square * (1.0 / 3 + square * (1.0 / 5 + square * (1.0 / 7)));
+    return (double)halvings * ln_2 + 2 * ratio * series;
 }
 
 /* 1 - exp(-size / rate), by doubling a sliver of the size. */
@@ -122,7 +94,7 @@ static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t dept
         if (stack->hash == hash)
             return stack;
     if ((depth > SHORT_DEPTH && PEEK(stack_count) >= FULL_STACKS) ||
-        !(stack = obtain(sizeof *stack + depth * sizeof *addresses)))
+        !(stack = lasting_alloc(sizeof *stack + depth * sizeof *addresses)))
         return NULL;
     BUMP(stack_count, 1);
     stack->hash = hash;
@@ -140,7 +112,7 @@ static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
     for (row = FIRST(stack->rows); row; row = row->next)
         if (row->size_key == key)
             return row;
-    if (!(row = obtain(sizeof *row)))
+    if (!(row = lasting_alloc(sizeof *row)))
         return NULL;
     row->stack = stack;
     row->size_key = key;
@@ -168,7 +140,7 @@ static struct slot *claim_slot(const void *block)
                                                               __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             return slot;
     }
-    if (!(slot = obtain(sizeof *slot)))
+    if (!(slot = lasting_alloc(sizeof *slot)))
         return NULL;
     slot->block = block;
     PREPEND(*slots_of(block), slot) {}
@@ -227,10 +199,15 @@ void sampler_carry_over(struct sample sample, const void *block, size_t size)
         add(sample.row->stack, block, size, sample.row);
 }
 
+double sampler_weight(size_t count, size_t bytes)
+{
+    return count && bytes ? 1 / chance_of((double)bytes / (double)count) : 0;
+}
+
 size_t sampler_estimate(const struct sample_row *row)
 {
-    double count = (double)PEEK(row->live_count), bytes = (double)PEEK(row->live_bytes);
-    return count > 0 && bytes > 0 ? (size_t)(bytes / chance_of(bytes / count)) : 0;
+    size_t bytes = PEEK(row->live_bytes);
+    return (size_t)((double)bytes * sampler_weight(PEEK(row->live_count), bytes));
 }
 
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context)

@@ -58,6 +58,8 @@ struct sample sampler_forget(const void *block);
 /* Carries a forgotten sample over to the resized block. */
 void sampler_carry_over(struct sample sample, const void *block, size_t size);
 
+/* How many blocks each of these samples stands for. */
+double sampler_weight(size_t count, size_t bytes);
 /* The live bytes that a row stands for. */
 size_t sampler_estimate(const struct sample_row *row);
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context);

@@ -2,13 +2,11 @@
  * takes no lock, and it names an address only if it lies inside a function. */
 #pragma once
 
-#include "base/compiler.h"
-
-#include <elf.h>
+#include "report/binary.h"
 
 struct frame {
     uintptr_t address;
-    char name[504]; /* "function" or "library+0xoffset"; empty until it is named */
+    char name[1016]; /* "function" or "library+0xoffset"; empty until it is named */
 };
 
 struct frames {
@@ -18,11 +16,8 @@ struct frames {
 
 struct symbols_scratch {
     char line[8 * KIB];
-    Elf64_Sym symbols[1024];
-    struct wanted {
-        struct frame *frame;
-        uint64_t place; /* the address as the file knows it */
-    } wanted[COUNT_OF(((struct frames *)0)->at)];
+    struct binary binary;
+    struct place places[COUNT_OF(((struct frames *)0)->at)];
 };
 
 /* The table's entry for an address, added if it is new. */

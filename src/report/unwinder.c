@@ -1,7 +1,25 @@
 #include "report/unwinder.h"
 
+#include "base/apart.h"
+#include "report/names.h"
+
 #include <dlfcn.h>
-#include <string.h>
+#include <stdio.h>
+
+enum { TIME_LIMIT_MS = 750 };
+
+struct errand {
+    struct helper_memory *memory;
+    void (*job)(void *data);
+    void *data;
+    size_t size;
+};
+
+static int run_errand(void *argument)
+{
+    const struct errand *errand = argument;
+    return helper_run(errand->memory, TIME_LIMIT_MS, errand->job, errand->data, errand->size);
+}
 
 static void trace_job(void *data)
 {
@@ -41,7 +59,7 @@ void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_
     stack->problem = NULL;
     stack->depth = 0;
     getcontext(&stack->context);
-    if (!helper_run(memory, trace_job, stack, sizeof *stack))
+    if (apart_run(run_errand, &(struct errand){memory, trace_job, stack, sizeof *stack}) != 0)
         stack->problem = "libunwind could not run";
     else if (!stack->problem && !stack->depth)
         stack->problem = "libunwind found no frame";
@@ -55,60 +73,24 @@ void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_
     }
 }
 
-static bool is_mangled(const struct frame *frame)
-{
-    return strncmp(frame->name, "_Z", 2) == 0;
-}
-
-static bool ends_in_operator(const char *start, const char *end)
-{
-    while (end > start && strchr("<>-=", end[-1]))
-        end--;
-    const size_t length = strlen("operator");
-    return (size_t)(end - start) >= length && strncmp(end - length, "operator", length) == 0;
-}
-
-/* Template arguments would push the function's own name out of a long one. */
-static void copy_readably(struct frame *frame, const char *name)
-{
-    const size_t long_name = 120;
-    bool elides = strlen(name) > long_name;
-    char *out = frame->name, *end = out + sizeof frame->name - sizeof "<...";
-    size_t depth = 0;
-    for (const char *at = name; *at && out < end; at++) {
-        bool is_bracket = elides && (*at == '<' || *at == '>') && !ends_in_operator(name, at);
-        if (is_bracket && *at == '>' && depth)
-            depth--;
-        if (!depth)
-            *out++ = *at;
-        if (is_bracket && *at == '<' && !depth++)
-            out = stpcpy(out, "...");
-    }
-    *out = '\0';
-}
-
 static void demangle_job(void *data)
 {
     struct frames *frames = data;
-    char *(*demangle)(const char *, char *, size_t *, int *) =
-        dlsym(RTLD_DEFAULT, "__cxa_demangle");
-    if (!demangle)
-        demangle = dlsym(dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL), "__cxa_demangle");
-    for (struct frame *frame = frames->at; demangle && frame < frames->at + frames->count;
-         frame++) {
-        int status;
-        const char *name = is_mangled(frame) ? demangle(frame->name, NULL, NULL, &status) : NULL;
+    for (struct frame *frame = frames->at; frame < frames->at + frames->count; frame++) {
+        char *name = names_demangle(frame->name);
         if (name)
-            copy_readably(frame, name);
+            snprintf(frame->name, sizeof frame->name, "%s", name);
     }
 }
 
 void unwinder_demangle(struct frames *frames, struct helper_memory *memory)
 {
+    bool any_mangled = false;
     for (size_t i = 0; i < frames->count; i++)
-        if (is_mangled(&frames->at[i])) {
-            helper_run(memory, demangle_job, frames,
-                       offsetof(struct frames, at) + frames->count * sizeof *frames->at);
-            return;
-        }
+        any_mangled |= names_is_mangled(frames->at[i].name);
+    size_t size = offsetof(struct frames, at) + frames->count * sizeof *frames->at;
+    if (any_mangled)
+        apart_run(run_errand, &(struct errand){memory, demangle_job, frames, size});
+    for (size_t i = 0; i < frames->count; i++)
+        names_cut(frames->at[i].name);
 }

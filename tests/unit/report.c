@@ -1,11 +1,14 @@
-/* The sampler's statistics, and what the report assumes about libunwind. */
+/* The sampler's statistics, and what the report assumes about libunwind and libdw. */
 #include "unit.h"
 
 #include "base/settings.h"
 #include "report/sampler.h"
+#include "report/source_lines.h"
 #include "report/unwinder.h"
 
 #define UNW_LOCAL_ONLY
+#include <dwarf.h>
+#include <elfutils/libdw.h>
 #include <libunwind.h>
 
 #define QUOTE(name) #name
@@ -20,13 +23,30 @@ UNIT(libunwind_is_as_we_declare_it)
     assert_true(sizeof(unw_proc_info_t) <= UNWINDER_INFO_WORDS * sizeof(uintptr_t));
 }
 
+UNIT(libdw_is_as_we_declare_it)
+{
+    assert_true(sizeof(Dwarf_Die) <= LIBDW_DIE_WORDS * sizeof(uintptr_t));
+    assert_true(sizeof(Dwarf_Attribute) <= LIBDW_ATTRIBUTE_WORDS * sizeof(uintptr_t));
+    assert_int_equal(DWARF_C_READ, LIBDW_READ);
+    assert_int_equal(DW_TAG_inlined_subroutine, LIBDW_TAG_INLINED_SUBROUTINE);
+    assert_int_equal(DW_AT_name, LIBDW_AT_NAME);
+    assert_int_equal(DW_AT_comp_dir, LIBDW_AT_COMP_DIR);
+    assert_int_equal(DW_AT_call_file, LIBDW_AT_CALL_FILE);
+    assert_int_equal(DW_AT_call_line, LIBDW_AT_CALL_LINE);
+    assert_int_equal(DW_AT_linkage_name, LIBDW_AT_LINKAGE_NAME);
+}
+
 /* 1 - 1/e of the blocks as large as the rate: a fixed gap would sample them all. */
 UNIT(gaps_are_exponential)
 {
     settings.sample = 4096;
-    size_t gap = 0, sampled = 0;
-    for (int i = 0; i < 1000000; i++)
-        sampled += sampler_is_due(&gap, 4096);
+    size_t sampled = 0, sum = 0;
+    for (int i = 0; i < 1000000; i++) {
+        size_t gap = sampler_draw_gap();
+        sampled += gap <= 4096;
+        sum += gap;
+    }
+    assert_in_range(sum / 1000000, 4056, 4136);
     assert_in_range(sampled, 627000, 637000);
 }
 

@@ -1,0 +1,76 @@
+#include "report/mappings.h"
+
+#include "base/file.h"
+#include "base/syscall.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+static bool is_unloaded[MODULE_TAGS];
+
+struct visitor {
+    mapping_visitor *visit;
+    void *context;
+};
+
+bool mappings_can_be_read(void)
+{
+    enum { NEEDED = 5 };
+    struct rlimit files = {0};
+    os_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &files);
+    size_t found = 0;
+    for (size_t number = files.rlim_cur; number && found < NEEDED; number--)
+        found += os_syscall(SYS_fcntl, number - 1, F_GETFD) == -EBADF;
+    return found == NEEDED;
+}
+
+void mappings_survey(void)
+{
+    for (const struct module *module = module_first(); module; module = module->next)
+        is_unloaded[module->tag >> MODULE_TAG_SHIFT] = !module_is_loaded(module);
+}
+
+uintptr_t mappings_resolve(uintptr_t address)
+{
+    size_t number = address >> MODULE_TAG_SHIFT;
+    return number >= MODULE_TAGS || is_unloaded[number] ? address : address & ~MODULE_TAG_MASK;
+}
+
+void mappings_each_unloaded(mapping_visitor *visit, void *context)
+{
+    for (const struct module *module = module_first(); module; module = module->next) {
+        if (!is_unloaded[module->tag >> MODULE_TAG_SHIFT])
+            continue;
+        int fd = file_open(module->path, O_RDONLY | O_NONBLOCK);
+        size_t lead = module->start % PROBE_PAGE; /* readers of profiles expect whole pages */
+        struct mapping mapping = {
+            module->tag | (module->start - lead), module->tag | round_up(module->end, PROBE_PAGE),
+            module->offset - lead, module->path, !module_matches_file(module, fd)};
+        if (fd >= 0)
+            file_close(fd);
+        visit(&mapping, context);
+    }
+}
+
+/* A line is "start-end access offset device inode path". A file that has been replaced shows as
+ * "path (deleted)", which does not open. */
+static void visit_line(char *line, void *context)
+{
+    const struct visitor *visitor = context;
+    struct mapping mapping = {.path = strchr(line, '/')};
+    mapping.start = strtoul(line, &line, 16);
+    mapping.end = strtoul(line + 1, &line, 16);
+    if (!mapping.path || line[strlen(" r-")] != 'x')
+        return;
+    mapping.offset = strtoul(line + strlen(" r-xp"), NULL, 16);
+    visitor->visit(&mapping, visitor->context);
+}
+
+void mappings_each(char *buffer, size_t size, mapping_visitor *visit, void *context)
+{
+    file_each_line(MAPPINGS_FILE, buffer, size, visit_line, &(struct visitor){visit, context});
+    mappings_each_unloaded(visit, context);
+}

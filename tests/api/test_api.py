@@ -53,6 +53,7 @@ def test_a_wrong_size_is_caught_in_the_checked_build(sizes):
 
 @pytest.mark.parametrize("standard", [11, 14, 17, 20])
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.no_limit
 def test_containers_and_pooled_classes(compiler, standard):
     flags = LINKED if standard == 17 else CHECKED_STATIC
     program = build("api/containers.cpp", f"-std=c++{standard}", *STRICT, "-Wold-style-cast",

@@ -58,5 +58,5 @@ checked:
 clean:
 	rm -rf $(BUILD)
 
-include bench/rules.mk tests/rules.mk packaging/rules.mk
+include bench/rules.mk tests/rules.mk tests/vm/rules.mk packaging/rules.mk
 -include $(wildcard $(BUILD)/obj/*/*.d $(BUILD)/obj/*/*/*.d)

@@ -42,9 +42,13 @@ static void *map_near(void *hint, size_t size)
     return mapped < 0 ? NULL : (void *)mapped;
 }
 
+/* Our tables are sparse, and a huge page in each of a container's workers would add up. */
 void *os_map(size_t size)
 {
-    return map_near(NULL, size);
+    void *mapped = map_near(NULL, size);
+    if (mapped)
+        advise(mapped, size, MADV_NOHUGEPAGE);
+    return mapped;
 }
 
 /* A plain hint, because old kernels take MAP_FIXED_NOREPLACE for no more than that. */

@@ -10,7 +10,7 @@
 #define LEAST_STEP (32 * KIB)
 #define GREATEST_STEP (16 * MIB)
 #define STEP_PER_MS (256 * KIB)
-#define LEAST_MARGIN (512 * KIB)
+#define LEAST_MARGIN MIB
 #define GREATEST_MARGIN (16 * MIB)
 
 enum {

@@ -4,9 +4,12 @@
 #include "base/memory_info.h"
 #include "base/settings.h"
 
-/* A process this small is never refused for what others hold: it may be the shell that cleans up.
- * Nor does this much count as growing. */
-#define TRIFLE (2 * MIB)
+enum {
+    /* A process within this part of the share is never refused for what others hold: it may be
+     * the shell that cleans up. */
+    TINY_DIVISOR = 128,
+    DRIFT_DIVISOR = 32, /* this part of its peak does not count as growing */
+};
 
 static size_t installed;
 static size_t peak_within_share; /* this process's greatest use while the cgroup had room */
@@ -25,7 +28,7 @@ static size_t share_of(size_t bytes)
 /* The rest above the share is for reports, error messages and growth between measurements. */
 static size_t reserve_of(size_t cgroup_limit, size_t share)
 {
-    return min_size(excess(cgroup_limit, share), share / 4) / 8 * 5;
+    return min_size(excess(cgroup_limit, share), share / 4) / 2;
 }
 
 static size_t part_of(size_t share, size_t reserve, size_t own, size_t others)
@@ -34,8 +37,10 @@ static size_t part_of(size_t share, size_t reserve, size_t own, size_t others)
         peak_within_share = max_size(peak_within_share, own);
     double smallness = others > own ? (double)(others - own) / (double)(others + own) : 0;
     size_t growing = excess(share + (size_t)(smallness * (double)reserve), others);
-    size_t steady = min_size(excess(share + reserve, others), peak_within_share + TRIFLE);
-    return min_size(share, max_size(max_size(growing, steady), TRIFLE));
+    size_t steady = min_size(excess(share + reserve, others),
+                             peak_within_share + peak_within_share / DRIFT_DIVISOR);
+    size_t tiny = max_size(share / TINY_DIVISOR, MIB);
+    return min_size(share, max_size(max_size(growing, steady), tiny));
 }
 
 struct quota quota_measure(struct usage usage)

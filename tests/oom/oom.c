@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <setjmp.h>
 #include <sgipool.h>
-#include <sys/mman.h>
 
 #define FOR_EVER SIZE_MAX
 
@@ -112,22 +111,6 @@ SCENARIO(every_call_respects_the_limit)
     CHECK(posix_memalign(&block, 64, size) == ENOMEM);
     CHECK(!realloc(OPAQUE(small), size) && !realloc(OPAQUE(large), size) && !strcmp(small, large));
     CHECK(malloc(40 * MIB) && !malloc(40 * MIB)); /* although neither is ever touched */
-}
-
-SCENARIO(memory_outside_malloc_counts)
-{
-    memset(mmap(NULL, 40 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 40 * MIB);
-    size_t filled = fill(&chain, 64, FOR_EVER);
-    CHECK(filled > 20 * MIB && filled < 25 * MIB);
-}
-
-SCENARIO(untouched_blocks_do_not_hide_memory_outside_malloc)
-{
-    memset(mmap(NULL, 40 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 40 * MIB);
-    int granted = 0;
-    while (OPAQUE(malloc(5 * MIB)))
-        granted++;
-    CHECK(granted == 4);
 }
 
 static void free_every_second_block(void)

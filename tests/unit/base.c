@@ -1,6 +1,7 @@
 /* Reading values, cgroup trees and lines, and writing text. */
 #include "unit.h"
 
+#include "base/cgroup.h"
 #include "base/descriptor.h"
 #include "base/file.h"
 #include "base/memory_info.h"
@@ -79,6 +80,49 @@ UNIT(a_hybrid_host_keeps_memory_on_version_1)
     put("./v1 memory/memory.stat", "hierarchical_memory_limit 400000000\n");
     put("./v1 memory/job/memory.stat", "cache 7\nhierarchical_memory_limit 150000000\n");
     assert_int_equal(memory_available("."), 150000000);
+}
+
+UNIT(another_cgroups_subtree_is_not_ours)
+{
+    put("./v1 memory/memory.limit_in_bytes", "100000000\n");
+    put("./proc/self/cgroup", "4:memory:/docker/id2\n");
+    put("./proc/self/mountinfo", MEMORY_MOUNT("/docker/id"));
+    assert_int_equal(memory_available("."), memory_installed());
+    put("./proc/self/mountinfo", MEMORY_MOUNT("/") MEMORY_MOUNT("/docker/id"));
+    assert_int_equal(memory_available("."), memory_installed());
+    put("./proc/self/cgroup", "4:memory:/../sibling\n");
+    put("./proc/self/mountinfo", MEMORY_MOUNT("/"));
+    assert_int_equal(memory_available("."), memory_installed());
+}
+
+UNIT(version_1_needs_no_statistics)
+{
+    put("./proc/self/cgroup", "4:memory:/\n");
+    put("./proc/self/mountinfo", MEMORY_MOUNT("/"));
+    put("./v1 memory/memory.limit_in_bytes", "100000000\n");
+    put("./v1 memory/memory.usage_in_bytes", "7000\n");
+    assert_int_equal(memory_available("."), 100000000);
+    assert_int_equal(cgroup_read_use(0).total, 7000);
+}
+
+UNIT(the_use_is_read_where_the_limit_is_least)
+{
+    put("./proc/self/cgroup", "0::/pod/app\n");
+    put("./proc/self/mountinfo", UNIFIED_MOUNT);
+    put("./sys/fs/cgroup/pod/memory.max", "5000\n");
+    put("./sys/fs/cgroup/pod/memory.current", "4000\n");
+    put("./sys/fs/cgroup/pod/memory.stat", "anon_thp 7\nanon 1000\nshmem 500\ninactive_file 2000\n"
+                                           "active_file 300\nslab_reclaimable 100\n");
+    put("./sys/fs/cgroup/pod/app/memory.high", "max\n");
+    put("./sys/fs/cgroup/pod/app/memory.current", "900\n");
+    assert_int_equal(memory_available("."), 5000);
+    cgroup_keep_files();
+    struct cgroup_use use = cgroup_read_use(0);
+    assert_true(use.total == 1600 && use.anonymous == 1000 && use.shared == 500);
+    assert_int_equal(use.kernel, 100);
+    put("./sys/fs/cgroup/pod/app/memory.high", "3000\n");
+    assert_int_equal(cgroup_read_limit().bytes, 3000);
+    assert_int_equal(cgroup_read_use(0).total, 900);
 }
 
 UNIT(without_a_limit_it_is_ram)

@@ -1,5 +1,8 @@
 import os
 import subprocess
+import time
+import urllib.error
+import urllib.request
 
 import pytest
 from harness import CHECKED, build
@@ -57,3 +60,20 @@ def start(tmp_path_factory):
     for puppet in started:
         with puppet.process:
             puppet.process.kill()
+
+
+@pytest.fixture
+def fetch():
+    """Reads a page from a server of the test's own, which may not be listening yet."""
+    def fetch_page(url):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        deadline = time.monotonic() + 30
+        while True:
+            try:
+                return opener.open(url, timeout=30).read().decode()
+            except urllib.error.URLError as error:
+                if type(error.reason) is not ConnectionRefusedError or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    return fetch_page

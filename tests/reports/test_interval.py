@@ -11,7 +11,7 @@ def occasions(said):
 
 
 def numbers(folder, pid):
-    return sorted(int(path.name.split(".")[2]) for path in folder.glob(f"p.{pid}.*"))
+    return sorted(int(path.name.split(".")[-2]) for path in folder.glob(f"p*.{pid}.*"))
 
 
 @pytest.mark.parametrize("typed, ms", [("1s", 1000), ("1500 ms", 1500), ("2M", 120000)])
@@ -31,7 +31,7 @@ def test_metrics_alone_set_an_interval(start, tmp_path):
     assert start(STATS="json").do("pass_seconds 100") == ""
 
 
-@pytest.mark.parametrize("prefix", ["p"])
+@pytest.mark.parametrize("prefix", ["p", "p.pprof"])
 def test_the_first_profile_and_the_last_few_are_kept(start, prefix, tmp_path):
     puppet = start(INTERVAL="1s", PROFILE=tmp_path / prefix, SIGNAL="RTMIN+1")
     assert puppet.do("leak 5", "pass_seconds 3") == ""
@@ -57,12 +57,12 @@ def test_a_signal_that_the_program_takes_is_said_once(start):
 
 
 @pytest.mark.parametrize("verb, expected", [
-    ("pass_seconds 1", "statistics"), ("send_signal 1", "Live memory"),
+    ("pass_seconds 1", "statistics"), ("send_signal 1", "leak < "),
 ])
 def test_output_needs_little_stack(start, verb, expected, tmp_path):
     puppet = start(INTERVAL="1s", STATS=1, METRICS=tmp_path, PROFILE=tmp_path / "p", LIMIT="8G",
-                   SIGNAL="RTMIN+1", SAMPLE="1G")
-    assert expected in puppet.do("pass_ms 0", "shrink_stack 2048", verb)
+                   SIGNAL="RTMIN+1")
+    assert expected in puppet.do("leak 10", "pass_ms 0", "shrink_stack 2048", verb)
 
 
 @pytest.mark.parametrize("settings", [{}, {"OOM_HANDLER": "report"}])

@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import time
-import urllib.request
 
 import pytest
 from harness import MIB, succeed
@@ -131,7 +130,7 @@ def node_exporter(folder):
 
 
 @needs_prometheus
-def test_promtool_and_node_exporter_accept_the_files(start, tmp_path, tmp_path_factory):
+def test_promtool_and_node_exporter_accept_the_files(start, fetch, tmp_path, tmp_path_factory):
     odd = tmp_path_factory.mktemp("odd") / os.fsdecode(b'a "b"\n\\ \xc3\xa9\xff\t} 1')
     shutil.copy(start.program, odd)
     puppets = [start(METRICS=tmp_path / "app.prom", program=each) for each in (None, None, odd)]
@@ -141,8 +140,7 @@ def test_promtool_and_node_exporter_accept_the_files(start, tmp_path, tmp_path_f
     for path in tmp_path.iterdir():
         succeed("promtool", "check", "metrics", stdin=path.read_text(), preload=None)
     with node_exporter(tmp_path) as url:
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        page = direct.open(url, timeout=30).read().decode()
+        page = fetch(url)
     assert "\nnode_textfile_scrape_error 0\n" in page
     assert page.count("\nsgipool_resident_bytes{") == 4
     assert value(page, "live_bytes", f'libc.*pid="{puppets[0].pid}"') >= 50 * MIB

@@ -37,6 +37,15 @@ static void run_on_stack(void (*job)(void *data), void *data)
         job(data);
 }
 
+/* A log that reaches ulimit -f must not kill the program. If the program had blocked that signal,
+ * a pending one may be its own. */
+static void drop_file_size_signal(uint64_t blocked_before)
+{
+    static const struct timespec no_wait;
+    uint64_t wanted = SIGNAL_BIT(SIGXFSZ) & ~blocked_before;
+    os_syscall(SYS_rt_sigtimedwait, &wanted, NULL, &no_wait, sizeof wanted);
+}
+
 /* Signals that an instruction raises stay open, since the kernel kills where they are blocked. */
 static bool run(void (*job)(void *data), void *data, unsigned naps)
 {
@@ -50,6 +59,7 @@ static bool run(void (*job)(void *data), void *data, unsigned naps)
         int saved = errno;
         is_mine = true;
         run_on_stack(job, data);
+        drop_file_size_signal(before);
         is_mine = false;
         errno = saved;
         __atomic_store_n(&taken, 0, __ATOMIC_RELEASE);

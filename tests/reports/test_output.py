@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import select
 
 import pytest
@@ -47,6 +48,12 @@ def test_a_log_that_shares_stdout_follows_the_programs_lines(log, tmp_path):
 def test_stdout_is_reached_after_the_program_closes_it():
     done = succeed("ls", "-d", "/", LOG="stdout", STATS=1)
     assert done.stdout.startswith("/\nsgipool: statistics") and done.stderr == ""
+
+
+def test_a_limit_on_file_sizes_kills_nothing(tmp_path):
+    succeed("true", LOG=tmp_path / "log", STATS=1, PROFILE=tmp_path / "p",
+            limits={resource.RLIMIT_FSIZE: 10})
+    assert (tmp_path / "log").read_text() == "sgipool: s"
 
 
 @pytest.fixture

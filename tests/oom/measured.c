@@ -34,10 +34,11 @@ SCENARIO(untouched_blocks_do_not_hide_memory_outside_malloc)
     CHECK(granted == 4);
 }
 
-static void copy_and_release(size_t piece)
+static void copy_and_release(size_t piece, int advice)
 {
     size_t size = 24 * MIB;
     char *mapping = map_and_touch(size), *copy = malloc(size);
+    madvise(copy - (uintptr_t)copy % (size_t)getpagesize(), size, advice);
     for (size_t done = 0; done < size; done += piece) {
         memcpy(copy + done, mapping + done, piece);
         CHECK(madvise(mapping + done, piece, MADV_DONTNEED) == 0);
@@ -47,14 +48,13 @@ static void copy_and_release(size_t piece)
 
 SCENARIO(released_pages_do_not_count)
 {
-    copy_and_release(24 * MIB);
+    copy_and_release(24 * MIB, MADV_HUGEPAGE);
 }
 
 /* Only faults show this, so each must bring one page. */
 SCENARIO(pages_released_bit_by_bit_do_not_count)
 {
-    CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
-    copy_and_release(MIB);
+    copy_and_release(MIB, MADV_NOHUGEPAGE);
 }
 
 static void allow_descriptors(rlim_t count)

@@ -59,6 +59,21 @@ SCENARIO(a_failure_inside_the_handler_does_not_recurse)
     CHECK(!malloc(1024 * MIB) && calls == 1);
 }
 
+static int allocate_a_little(size_t request)
+{
+    void *note = malloc(20 * request);
+    calls += note != NULL;
+    free(note);
+    return 0;
+}
+
+SCENARIO(the_handler_has_room_to_work)
+{
+    set_handler(allocate_a_little);
+    fill(&chain, 5000, FOR_EVER);
+    CHECK(calls == 1);
+}
+
 static int jump_out(size_t request)
 {
     longjmp(escape, request > 0);

@@ -76,6 +76,7 @@ def test_by_default_a_failure_is_silent():
 
 @pytest.mark.parametrize("name, reports", [
     ("one_burst_then_recovery_then_another", 2), ("every_call_respects_the_limit", 1),
+    ("the_handler_has_room_to_work", 1),
     ("another_threads_fork_is_no_shortage", 0), ("each_recovery_brings_new_headroom", 3),
 ])
 def test_the_limit(name, reports):

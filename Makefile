@@ -20,9 +20,9 @@ LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preloa
 	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,separate-code,-z,defs
 LIBS := -pthread -Wl,--as-needed -ldl
 
-SHARED_ONLY := $(wildcard preload/*.c) src/libc/next.c
+SHARED_ONLY := $(wildcard preload/*.c src/libc/next*.c)
 STATIC_ONLY := src/libc/linked.c
-CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY) $(if $(CHECKED),,src/pool/validate.c), \
+CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY) $(if $(CHECKED),,$(wildcard src/*/validate.c)), \
 	$(sort $(wildcard src/*/*.c)))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 

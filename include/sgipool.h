@@ -59,10 +59,10 @@ SGIPOOL_API void sgipool_free_miss(void *block, size_t size);
  * rounded up to 8, is a multiple of 16, and else 8-aligned. */
 SGIPOOL_INLINE __attribute__((malloc, warn_unused_result)) void *sgipool_alloc(size_t size)
 {
-    struct sgipool_cache *cache = sgipool_thread_cache;
-    if (SGIPOOL_LIKELY(size - 1 < 128 && size - 1 < cache->hit_limit)) {
+    struct sgipool_cache *cache = sgipool_current_cache();
+    if (SGIPOOL_LIKELY(size - 1 < 128)) {
         struct sgipool_list *list = &cache->lists[SGIPOOL_FIRST_CLASS + (size - 1) / 8];
-        void *block = sgipool_pop(cache, list, ((size - 1) | 7) + 1);
+        void *block = sgipool_pop(cache, list, size);
         if (SGIPOOL_LIKELY(block))
             return block;
     }
@@ -73,7 +73,7 @@ SGIPOOL_INLINE __attribute__((malloc, warn_unused_result)) void *sgipool_alloc(s
 SGIPOOL_INLINE void sgipool_free(void *block, size_t size)
 {
     __asm__("" : "+r"(block)); /* it is read below, and gcc takes a destroyed object for unset */
-    struct sgipool_cache *cache = sgipool_thread_cache;
+    struct sgipool_cache *cache = sgipool_current_cache();
     size_t tag = SGIPOOL_FIRST_CLASS + (size - 1) / 8;
     if (!SGIPOOL_LIKELY(size - 1 < 128 && sgipool_tag_of(&cache->range, block) == tag) ||
         !SGIPOOL_LIKELY(sgipool_push(cache, &cache->lists[tag], block, size)))

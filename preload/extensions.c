@@ -4,32 +4,52 @@
 #undef mallinfo2
 
 #include "alloc/route.h"
+#include "decay/decay.h"
 #include "libc/next.h"
 #include "libc/old_info.h"
+#include "report/counters.h"
 
 #include <stdio.h>
 
-static void (*next_free)(void *block);
-static void *(*next_realloc)(void *block, size_t size);
+/* A wrapper that comes after us may be calling the second names on our behalf, and then they must go
+ * straight to glibc. Otherwise they are ours, so that the ledger sees every block. */
+#define SECOND_NAME(name, block)                                                                   \
+    (libc_resolve(), libc.kind == LIBC_GLIBC || !next_second_names.name || pool_owns(block)        \
+                         ? name                                                                    \
+                         : next_second_names.name)
 
-void extensions_bind(void)
+EXPORT void *libc_named_malloc(size_t size)
 {
-    next_free = next_definition("__libc_free");
-    next_realloc = next_definition("__libc_realloc");
+    return SECOND_NAME(malloc, NULL)(size);
 }
 
-/* A wrapper that comes after us may be calling these on our behalf, so a block of libc's must go
- * straight there. */
 EXPORT void libc_named_free(void *block)
 {
-    libc_resolve();
-    (pool_owns(block) || !next_free ? free : next_free)(block);
+    SECOND_NAME(free, block)(block);
+}
+
+EXPORT void *libc_named_calloc(size_t count, size_t size)
+{
+    return SECOND_NAME(calloc, NULL)(count, size);
 }
 
 EXPORT void *libc_named_realloc(void *block, size_t size)
 {
+    return SECOND_NAME(realloc, block)(block, size);
+}
+
+EXPORT void *libc_named_memalign(size_t alignment, size_t size)
+{
+    return SECOND_NAME(memalign, NULL)(alignment, size);
+}
+
+/* glibc takes a negative threshold for a huge one, and so do we. */
+EXPORT int mallopt(int parameter, int value)
+{
     libc_resolve();
-    return (pool_owns(block) || !next_realloc ? realloc : next_realloc)(block, size);
+    if (parameter == M_TRIM_THRESHOLD)
+        decay_keep_at_least((size_t)value);
+    return libc.mallopt && libc.mallopt(parameter, value);
 }
 
 EXPORT int malloc_trim(size_t pad)
@@ -37,17 +57,24 @@ EXPORT int malloc_trim(size_t pad)
     return route_trim(pad);
 }
 
+/* To glibc, the blocks on our lists are in use. */
+static struct libc_info read_info(struct figures *figures)
+{
+    libc_resolve();
+    counters_read(figures);
+    struct libc_info info = libc.mallinfo2();
+    size_t live = figures->stats.pool_live, held = max_size(figures->stats.pool_resident, live);
+    size_t listed = min_size(figures->libc_listed, info.uordblks);
+    info.arena += held;
+    info.uordblks += live - listed;
+    info.fordblks += held - live + listed;
+    return info;
+}
+
 EXPORT struct libc_info mallinfo2(void)
 {
-    struct sgipool_stats pool;
-    libc_resolve();
-    pool_get_stats(&pool);
-    struct libc_info info = libc.mallinfo2();
-    size_t held = max_size(pool.pool_resident, pool.pool_live);
-    info.arena += held;
-    info.uordblks += pool.pool_live;
-    info.fordblks += held - pool.pool_live;
-    return info;
+    struct figures figures;
+    return read_info(&figures);
 }
 
 EXPORT struct mallinfo mallinfo(void)
@@ -58,12 +85,11 @@ EXPORT struct mallinfo mallinfo(void)
 /* Follows glibc's lines with the pool's and the sum, in the same form. */
 EXPORT void malloc_stats(void)
 {
-    struct sgipool_stats pool;
-    struct libc_info all = mallinfo2();
-    pool_get_stats(&pool);
+    struct figures figures;
+    struct libc_info all = read_info(&figures);
     libc.malloc_stats();
     fprintf(stderr,
             "Pool (sgipool):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n"
             "Total (incl. mmap and pool):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n",
-            pool.pool_resident, pool.pool_live, all.arena + all.hblkhd, all.uordblks + all.hblkhd);
+            figures.stats.pool_resident, figures.stats.pool_live, all.arena + all.hblkhd, all.uordblks + all.hblkhd);
 }

@@ -13,10 +13,9 @@ void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);
 
-/* glibc's second names, which programs that wrap free or realloc call. */
+/* glibc's second names, which programs that wrap the malloc family call. */
+void *libc_named_malloc(size_t size) __asm__("__libc_malloc");
 void libc_named_free(void *block) __asm__("__libc_free");
+void *libc_named_calloc(size_t count, size_t size) __asm__("__libc_calloc");
 void *libc_named_realloc(void *block, size_t size) __asm__("__libc_realloc");
-
-/* These run once, before the first allocation returns. */
-void extensions_bind(void);
-void operators_bind(void);
+void *libc_named_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");

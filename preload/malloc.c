@@ -19,8 +19,8 @@ HOT_EXPORT void *calloc(size_t count, size_t size)
 {
     size_t total;
     if (UNLIKELY(__builtin_mul_overflow(count, size, &total)))
-        return route_slowly(SIZE_MAX, CALL_CALLOC, MALLOC_ALIGNMENT, CALLER);
-    return route_alloc(total, CALL_CALLOC, TAIL_CALLER);
+        return route_slowly(SIZE_MAX, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, CALLER);
+    return route_calloc(total);
 }
 
 HOT_EXPORT void *realloc(void *block, size_t size)

@@ -1,8 +1,9 @@
 /* The out-of-line part of sgipool.h. */
 #include "alloc/route.h"
 
+#include "alloc/request.h"
 #include "base/output.h"
-#include "pool/thread.h"
+#include "report/counters.h"
 
 /* A borrowed block must keep the alignment that the size promises. */
 static size_t alignment_of(size_t size)
@@ -14,23 +15,20 @@ void *sgipool_alloc_miss(size_t size)
 {
     if (size > STEPPED_SIZES)
         return route_alloc(size, CALL_SIZED, CALLER);
-    if (size - 1 < sgipool_thread_cache->hit_limit)
-        return route_miss(size, CALL_SIZED, alignment_of(size), CALLER);
-    void *block = size <= PEEK(pace_pooled_limit) ? route_counted_hit(size, CLASS_STEP) : NULL;
-    return block ? block : route_slowly(size, CALL_SIZED, alignment_of(size), CALLER);
+    return route_slowly(size, CALL_SIZED, alignment_of(size), NULL, CALLER);
 }
 
 #ifdef SGIPOOL_CHECKED
 /* Once memory has run short, a pooled block may be a borrowed one and so larger than its class.
- * libc rounds a size up by less than two of its own steps, or to a page. */
+ * A block of libc's may lie anywhere in its list's class, or be rounded up to a page. */
 static bool is_plausible_size(void *block, size_t size)
 {
     size_t actual = route_usable_size(block);
     if (size > actual)
         return false;
     if (pool_owns(block))
-        return class_for(size + !size) == class_for(actual) || pool_has_lent();
-    return actual - size < (actual + 32 >= os_page_size ? os_page_size + 32 : 48);
+        return class_for(size + !size) == class_for(actual) || request_has_borrowed();
+    return actual - size < size / 8 + (actual + 32 >= os_page_size ? os_page_size + 32 : 48);
 }
 #endif
 
@@ -46,7 +44,7 @@ void sgipool_free_miss(void *block, size_t size)
     (void)size;
     route_free(block);
     if (thread_current())
-        sgipool_thread_cache->range = (struct sgipool_range){range.base, PEEK(range.chunks)};
+        sgipool_thread_cache->range = (struct sgipool_range){range.base, PEEK(range.tags)};
 }
 
 void *sgipool_alloc_aligned(size_t size, size_t alignment)
@@ -71,4 +69,9 @@ void sgipool_get_stats(struct sgipool_stats *stats)
     struct figures figures;
     counters_read(&figures);
     *stats = figures.stats;
+    if (libc.kind != LIBC_GLIBC) { /* the program's own requests may not pass our ledger */
+        libc_resolve();
+        struct libc_info info = libc.mallinfo2();
+        stats->libc_live = max_size(stats->libc_live, info.uordblks + info.hblkhd);
+    }
 }

@@ -1,15 +1,12 @@
 #include "alloc/oom.h"
 
-#include "alloc/anchor.h"
 #include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "libc/libc.h"
+#include "decay/decay.h"
 #include "limit/limit.h"
-#include "pool/pool.h"
 #include "report/backtrace.h"
 #include "report/counters.h"
-#include "report/helper.h"
 #include "report/report.h"
 
 #include <dlfcn.h>
@@ -118,8 +115,7 @@ static void *reclaim_and_attempt(struct request *request)
     void *block;
     uint64_t start = os_now_ms();
     do {
-        pool_trim(!request->over_limit);
-        anchor_trim(0);
+        decay_reclaim();
         limit_measure();
         block = request_attempt(request);
     } while (!block && gate_pause_after_fork() && os_now_ms() - start < FORK_PATIENCE_MS);
@@ -187,7 +183,7 @@ static bool is_hopeless(const struct request *request)
 
 void *oom_serve(struct request *request)
 {
-    if (request->call == CALL_OPTIONAL || helper_is_running || is_hopeless(request))
+    if (request->call == CALL_OPTIONAL || is_hopeless(request))
         return NULL;
     void *block = reclaim_and_attempt(request);
     if (!block && !is_inside_handler()) {

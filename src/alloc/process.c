@@ -1,15 +1,13 @@
 /* The start, fork and exit of the process. Until start-up has run, libc serves every request:
  * settings cannot be read, nor handlers registered, safely from inside malloc. */
 #include "alloc/oom.h"
-#include "alloc/pace.h"
 #include "base/gate.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "libc/libc.h"
+#include "cache/list.h"
+#include "cache/validate.h"
+#include "decay/decay.h"
 #include "limit/limit.h"
-#include "pool/pool.h"
-#include "pool/thread.h"
-#include "report/counters.h"
 #include "report/report.h"
 #include "report/sampler.h"
 
@@ -21,6 +19,7 @@ static void after_fork_in_child(void)
 {
     int saved = errno;
     gate_after_fork_in_child(thread_after_fork_in_child);
+    decay_after_fork_in_child();
     limit_after_fork_in_child();
     report_after_fork_in_child();
     errno = saved;
@@ -35,13 +34,14 @@ __attribute__((constructor(101))) static void start(void)
     report_start();
     if (settings.sample)
         sampler_start();
-    if (settings.limit || settings.sample || settings.signal || settings.stats || settings.interval)
-        counters_start_metering();
     limit_start();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
-    thread_exit_hook = libc_before_thread_exit;
+    seal_start();
     pool_start(settings.max_size);
-    pace_start();
+    decay_start(environ);
+    ledger_start(environ);
+    list_ids_start(settings.max_size);
+    thread_start();
     oom_start();
     errno = saved;
 }
@@ -50,7 +50,7 @@ __attribute__((destructor(101))) static void finish(void)
 {
     report_at_exit();
 #ifdef SGIPOOL_CHECKED
-    const char *problem = pool_validate_if_alone();
+    const char *problem = validate_heap_if_alone();
     if (problem)
         output_fault(problem, NULL);
 #endif

@@ -1,42 +1,102 @@
 #include "alloc/request.h"
 
-#include "alloc/balance.h"
-#include "alloc/large.h"
 #include "base/settings.h"
+#include "libc/huge.h"
 #include "limit/limit.h"
-#include "pool/pool.h"
-#include "report/counters.h"
-#include "report/helper.h"
 
+#include <errno.h>
 #include <string.h>
 
 /* Several threads may each be about to take a huge page. */
 #define HUGE_PAGE_MARGIN (8 * HUGE_PAGE_SIZE)
 
-static void *grow_pool(size_t class_id)
+static bool has_borrowed;
+
+static bool may_take_huge_page(void)
 {
-    if (settings.limit && (helper_is_running || !limit_admits(CHUNK_SIZE)))
-        return NULL;
-    bool huge = settings.huge_pages && limit_has_room(HUGE_PAGE_MARGIN);
-    balance_before_pool_grows();
-    return pool_alloc(class_id, huge ? REACH_HUGE : REACH_GROW);
+    return settings.huge_pages && limit_has_room(HUGE_PAGE_MARGIN);
 }
 
-static void *from_pool(const struct request *request)
+static bool admits(size_t bytes)
 {
-    void *block = pool_alloc(request->class_id, REACH_RESIDENT);
-    if (!block && !(block = grow_pool(request->class_id)))
-        block = pool_borrow(request->class_id, request->alignment);
-    if (block && settings.stats)
-        counters_note_pool_request(request->class_id);
+    return LIKELY(!settings.limit) || limit_admits(bytes);
+}
+
+static void *take_or_refill(struct thread *thread, size_t id, enum source source)
+{
+    struct sgipool_list *list = list_get(thread, id);
+    return list_take(thread, list) ?: list_refill(thread, id, source) ? list_take(thread, list) : NULL;
+}
+
+/* SGI's last resort: a free block of this class or a larger one, from any shard. */
+static void *borrow(const struct request *request)
+{
+    void *block = NULL;
+    for (size_t id = request->list; !block && id < pool_class_end; id++)
+        if (size_classes[id].size % request->alignment == 0)
+            block = take_or_refill(request->thread, id, FROM_ANY_SHARD);
+    if (block)
+        POKE(has_borrowed, true);
+    return block;
+}
+
+bool request_has_borrowed(void)
+{
+    return PEEK(has_borrowed);
+}
+
+static NOINLINE void *from_pool(struct request *request)
+{
+    request->wants_tick = true;
+    void *block = take_or_refill(request->thread, request->list, FROM_RESIDENT);
+    if (!block && admits(CHUNK_SIZE))
+        block = take_or_refill(request->thread, request->list,
+                               may_take_huge_page() ? FROM_HUGE_PAGE : FROM_NEW_PAGES);
+    block = block ?: borrow(request);
     return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
 }
 
-/* A sample is not worth a failure. */
+static void *from_libc(struct request *request)
+{
+    struct thread *thread = request->thread;
+    size_t size = request->size, growth;
+    if (request->old) {
+        growth = settings.limit ? excess(size, ledger_size(request->old)) : 0;
+    } else {
+        if (thread && request->list >= FIRST_LIBC_LIST) {
+            struct sgipool_list *list = &thread->cache.lists[request->list];
+            if (list->head && (uintptr_t)list->head % request->alignment == 0) {
+                void *block = list_take(thread, list);
+                return request->call == CALL_CALLOC ? memset(block, 0, size) : block;
+            }
+            size = list_note_miss(thread, request->list, size);
+        }
+        growth = size;
+    }
+    if (UNLIKELY(request->over_limit = !admits(growth))) {
+        errno = ENOMEM;
+        return NULL;
+    }
+    struct ledger_batch *batch = thread_ledger(thread);
+    void *block = request->old ? ledger_resize(batch, request->old, size)
+                               : ledger_obtain(batch, size, request->call, request->alignment);
+    if (UNLIKELY(!batch || batch->has_news)) {
+        request->wants_tick = true;
+        if (batch && block && may_take_huge_page())
+            huge_prepare(batch, block);
+    }
+    return block;
+}
+
+/* Samples come from libc, so that the pool's free need not look for them; but a sample is not worth
+ * a failure. */
 void *request_attempt(struct request *request)
 {
-    void *block = request->class_id && !request->sampled ? from_pool(request) : NULL;
-    if (!block && !(block = large_attempt(request)) && request->sampled)
+    bool is_pooled = request->thread && request->list && request->list < FIRST_LIBC_LIST;
+    void *block = is_pooled && !request->sampled ? from_pool(request) : NULL;
+    if (!block && !(block = from_libc(request)) && is_pooled && request->sampled) {
+        request->sampled = false;
         block = from_pool(request);
+    }
     return block;
 }

@@ -1,17 +1,7 @@
 /* A request that missed the inlined paths, and one attempt to serve it. */
 #pragma once
 
-#include "base/compiler.h"
-
-enum call {
-    CALL_MALLOC,
-    CALL_CALLOC,
-    CALL_REALLOC,
-    CALL_MEMALIGN,
-    CALL_ALIGNED_ALLOC,
-    CALL_OPTIONAL, /* malloc without the out-of-memory loop */
-    CALL_SIZED,    /* sgipool_alloc */
-};
+#include "cache/list.h"
 
 struct request {
     enum call call;
@@ -19,10 +9,14 @@ struct request {
     size_t alignment;
     void *old; /* a block of libc's to resize, or NULL */
     const void *caller;
-    size_t class_id; /* 0 if the pool cannot serve it */
-    bool sampled;    /* decided beforehand only if it has a class */
+    struct thread *thread; /* NULL if the caller has no cache */
+    size_t list;           /* 0 if there is none for it */
+    bool sampled;
     bool over_limit; /* why the last attempt failed */
+    bool wants_tick; /* a countdown has ended, or a heap has changed */
 };
 
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */
 void *request_attempt(struct request *request);
+/* Whether a request has ever been given a block of a greater class. */
+bool request_has_borrowed(void);

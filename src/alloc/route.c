@@ -1,161 +1,191 @@
 #include "alloc/route.h"
 
-#include "alloc/anchor.h"
 #include "alloc/oom.h"
 #include "base/settings.h"
+#include "decay/decay.h"
+#include "report/counters.h"
 #include "report/report.h"
 
 #include <errno.h>
 #include <string.h>
 
-static struct request describe(size_t size, enum call call, size_t alignment, const void *caller)
+/* One request in this many for each list takes the slow path, where it looks at the clock. */
+enum { PERIOD = 127 };
+
+/* Everything that waits for time to pass. Returns whether the next request should come back. */
+static bool tick(struct thread *thread)
 {
-    struct request request = {.call = call, .size = size, .alignment = alignment, .caller = caller};
-    size_t limit = PEEK(pace_pooled_limit);
-    if (!limit || size > limit || !alignment || alignment & (alignment - 1))
-        return request;
-    if (call != CALL_SIZED)
-        alignment = max_size(alignment, MALLOC_ALIGNMENT);
-    size_t rounded = round_up(size + !size, alignment);
-    if (rounded <= round_up(limit, MALLOC_ALIGNMENT)) {
-        request.class_id = class_for(rounded);
-        request.alignment = alignment;
+    if (thread)
+        thread->ledger.has_news = false;
+    if (UNLIKELY(libc.kind == LIBC_STAND_IN))
+        return false;
+    uint64_t now = os_now_ms();
+    if (UNLIKELY(settings.interval || settings.signal))
+        report_tick(now);
+    return decay_tick(now);
+}
+
+/* The gap to the next sample has no memory, so each countdown draws its own. Every request counts
+ * for a whole block, and is a sample if the gap ends within the bytes that it asked for. */
+static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
+{
+    size_t period = tick(request->thread) ? 0 : PERIOD;
+    if (settings.sample) {
+        request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
+        size_t gap = sampler_draw_gap();
+        period = min_size(period, (gap - 1) / list->size);
+        list->sample_at = (uint32_t)min_size(gap - period * list->size, UINT32_MAX);
     }
-    return request;
+    list_restart_countdown(list, (uint8_t)period);
+}
+
+static size_t choose_list(const struct request *request)
+{
+    size_t size = request->size;
+    if (request->call == CALL_MEMALIGN || request->call == CALL_ALIGNED_ALLOC)
+        return route_aligned_list(request->alignment, size);
+    if (request->old)
+        return size <= GREATEST_LISTED ? list_for_libc_request(size) : 0;
+    if (request->call == CALL_SIZED && size - !!size < min_size(STEPPED_SIZES, PEEK(list_greatest_pooled)))
+        return class_for(size + !size);
+    return list_for_malloc(size);
+}
+
+static void count(struct request *request)
+{
+    if (LIKELY(request->thread && request->list)) {
+        struct sgipool_list *list = list_get(request->thread, request->list);
+        if (UNLIKELY(!list_count(list)))
+            end_countdown(request, list);
+        return;
+    }
+    request->sampled = settings.sample && sampler_draw_gap() <= request->size;
+    if (settings.stats)
+        counters_note_unlisted(request->size);
 }
 
 /* A request that succeeds in the end leaves errno as it was. */
-static void *serve(struct request *request)
+void *route_slowly(size_t size, enum call call, size_t alignment, void *old, const void *caller)
 {
-    anchor_expire();
-    if (UNLIKELY(settings.interval || settings.signal))
-        report_tick(os_now_ms());
-    int saved = errno;
-    void *block = request_attempt(request);
-    if (LIKELY(block) || (block = oom_serve(request)))
-        errno = saved;
-    return block;
-}
-
-static void *serve_small(struct request *request)
-{
-    void *block = serve(request);
-    pace_review(pool_is_draining(request->class_id));
-    return block;
-}
-
-static void *serve_large(struct request *request)
-{
-    size_t gap_bytes = pace_large(request->size);
-    void *block = serve(request);
-    if (block && gap_bytes && anchor_look(request, block, gap_bytes))
-        pace_review(false);
-    return block;
-}
-
-void *route_miss(size_t size, enum call call, size_t alignment, const void *caller)
-{
-    struct request request = describe(size, call, alignment, caller ? caller : CALLER);
-    return serve_small(&request);
-}
-
-void *route_slowly(size_t size, enum call call, size_t alignment, const void *caller)
-{
-    libc_resolve();
-    struct request request = describe(size, call, alignment, caller ? caller : CALLER);
-    if (request.class_id) {
-        request.sampled = pace_small(size);
-        return serve_small(&request);
-    }
+    if (UNLIKELY(!libc.malloc))
+        libc_resolve();
+    if (UNLIKELY(libc.kind == LIBC_STAND_IN))
+        return old ? libc.realloc(old, size) : ledger_obtain(NULL, size, call, alignment);
+    int *error = &errno, saved = *error;
     if (UNLIKELY(size > PTRDIFF_MAX)) {
-        errno = ENOMEM;
+        *error = ENOMEM;
         return NULL;
     }
-    return serve_large(&request);
-}
-
-void *route_refused(size_t size, enum call call, size_t alignment, void *old, const void *caller)
-{
-    caller = caller ? caller : CALLER;
-    return oom_serve(&(struct request){call, size, alignment, old, .caller = caller});
-}
-
-void *route_counted(size_t size, enum call call, const void *caller)
-{
-    void *block = route_counted_hit(size, MALLOC_ALIGNMENT);
-    return LIKELY(block) ? route_finish(block, size + !size, call)
-                         : route_slowly(size, call, MALLOC_ALIGNMENT, caller ? caller : CALLER);
+    struct request request = {call, size, alignment, old, caller ?: CALLER, .thread = thread_get()};
+    request.list = choose_list(&request);
+    count(&request);
+    void *block = request_attempt(&request);
+    if (UNLIKELY(!block) && !(block = oom_serve(&request)))
+        return NULL;
+    if (UNLIKELY(request.sampled))
+        sampler_record(block, size, request.caller);
+    if (UNLIKELY(request.wants_tick))
+        tick(request.thread);
+    *error = saved;
+    return block;
 }
 
 size_t route_usable_size_slowly(void *block)
 {
+    const char *fault = "use after free or double free";
     if (pool_owns(block))
-        return pool_block_size(block);
+        return size_classes[pool_class_of_live(block, fault)].size;
     libc_resolve();
-    return block ? libc.malloc_usable_size(block) : 0;
+    return block ? ledger_usable_size(block, fault) : 0;
 }
 
-/* A big buffer that grows a little at a time is charged only for that. Without a budget, libc may
- * not be resolved yet. */
-static bool spend_on_resize(void *old, size_t size)
+/* A block that shrinks can stay where it is if there is no memory to move it to. */
+static void *move(void *old, size_t old_size, size_t size, const void *caller)
 {
-    if (!pace.large_budget)
-        return false;
-    size_t charge = size <= 4 * KIB ? size : excess(size, libc.malloc_usable_size(old));
-    return pace_spend(&pace.large_budget, charge);
-}
-
-void *route_realloc_large(void *old, size_t size, const void *caller)
-{
-    caller = caller ? caller : CALLER;
-    if (UNLIKELY(size <= PEEK(pace_pooled_limit) || !spend_on_resize(old, size)))
-        return route_realloc_slowly(old, size, caller);
-    void *block = libc.realloc(old, size);
-    return LIKELY(block) ? block : route_refused(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
-}
-
-void *route_realloc_slowly(void *old, size_t size, const void *caller)
-{
-    caller = caller ? caller : CALLER;
-    bool pooled = pool_owns(old);
-    if (!pooled && size > PEEK(pace_pooled_limit) && size <= PTRDIFF_MAX) {
-        libc_resolve();
-        return serve_large(
-            &(struct request){CALL_REALLOC, size, MALLOC_ALIGNMENT, old, .caller = caller});
-    }
-    if (!size) {
-        route_free(old);
-        return NULL;
-    }
-    size_t old_size = route_usable_size(old);
-    if (pooled && route_still_fits(size, old_size))
-        return old;
-    /* A block that shrinks can stay where it is if there is no memory to move it to. */
     enum call call = size <= old_size ? CALL_OPTIONAL : CALL_REALLOC;
     void *block = route_alloc(size, call, caller);
-    if (!block)
+    if (UNLIKELY(!block))
         return call == CALL_OPTIONAL ? old : NULL;
     memcpy(block, old, min_size(size, old_size));
     route_free(old);
     return block;
 }
 
+/* The block then belongs to realloc's caller, as a new request of its whole size. */
+static NOINLINE void *resize_in_libc(void *old, size_t size, const void *caller)
+{
+    struct sample sample = sampler_may_hold(old) ? sampler_forget(old) : (struct sample){0};
+    void *block = route_slowly(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
+    if (!block && sample.row)
+        sampler_record(old, sample.size, caller);
+    return block;
+}
+
+/* Moving a block of libc's is quicker than asking libc while it is small. A larger one may grow in
+ * place, and glibc never moves one that shrinks; so we do only to make it the pool's. */
+void *route_realloc_slowly(void *old, size_t size, const void *caller)
+{
+    caller = caller ?: CALLER;
+    if (UNLIKELY(!size)) {
+        route_free(old);
+        return NULL;
+    }
+    if (pool_owns(old)) {
+        size_t old_size = route_usable_size(old);
+        return route_still_fits(size, old_size) ? old : move(old, old_size, size, caller);
+    }
+    bool is_listed = route_libc_list(sgipool_thread_cache, old);
+    if (!is_listed)
+        libc_resolve();
+    size_t old_size = is_listed ? header_size(old) - HEADER_SIZE : ledger_size(old);
+    if (size <= PEEK(list_greatest_pooled) && old_size)
+        return move(old, is_listed ? old_size : route_usable_size_slowly(old), size, caller);
+    if (is_listed && size <= old_size && old_size - size < LEAST_BLOCK + old_size / 16)
+        return old;
+    if (is_listed && size > old_size && old_size < GREATEST_CACHED)
+        return move(old, old_size, size, caller);
+    return resize_in_libc(old, size, caller);
+}
+
+static void put_on_list(struct thread *thread, size_t id, void *block)
+{
+    struct sgipool_list *list = list_get(thread, id);
+    if (sgipool_has_room(list))
+        return sgipool_link(&thread->cache, list, block, list->size);
+    list_overflow(thread, id, block);
+    if (id < FIRST_LIBC_LIST || thread->ledger.has_news)
+        tick(thread);
+}
+
+static NOINLINE void free_to_pool(struct thread *thread, void *block)
+{
+    size_t id = pool_class_of_live(block, "double free");
+    if (thread)
+        return put_on_list(thread, id, block);
+    sgipool_set_next(block, seal_secret, NULL, size_classes[id].size);
+    pool_spill(NULL, block, id);
+    tick(NULL);
+}
+
 void route_free_slowly(void *block)
 {
-    if (pool_owns(block)) {
-        pool_free(block);
-        pace_review(false);
-    } else if (counters_metering) {
-        large_free_metered(block);
-    } else {
-        libc.free(block);
-    }
+    if (UNLIKELY(!libc.malloc))
+        libc_resolve();
+    struct thread *thread = thread_get();
+    if (pool_owns(block))
+        return free_to_pool(thread, block);
+    if (sampler_may_hold(block))
+        sampler_forget(block);
+    size_t id = thread && thread->cache.reads_headers ? list_for_libc_block(block) : 0;
+    if (id && ledger_is_live(block))
+        return put_on_list(thread, id, block);
+    ledger_release(thread_ledger(thread), block);
+    if (!thread || thread->ledger.has_news)
+        tick(thread);
 }
 
 bool route_trim(size_t pad)
 {
-    size_t before = PEEK(range_figures.given_back);
     libc_resolve();
-    pool_trim(false);
-    return anchor_trim(pad) || PEEK(range_figures.given_back) != before;
+    return libc.kind != LIBC_STAND_IN && decay_trim(pad);
 }

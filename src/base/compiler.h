@@ -29,9 +29,10 @@
 /* Relaxed atomics, for figures and hints that are read without their lock. They order nothing. */
 #define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define POKE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
-#define BUMP(place, amount) __atomic_add_fetch(&(place), (amount), __ATOMIC_RELAXED)
-/* BUMP for a figure whose writers all hold one lock. */
-#define ADJUST(place, amount) POKE(place, (place) + (amount))
+#define ATOMIC_ADD(place, amount) __atomic_add_fetch(&(place), (amount), __ATOMIC_RELAXED)
+#define BUMP ATOMIC_ADD
+/* Not atomic: for a figure that others peek at, and whose writers all hold one lock. */
+#define LOCKED_ADD(place, amount) POKE(place, (place) + (amount))
 
 /* The same value, but the compiler may not swap it for another that it knows to be equal. */
 #define CONCEAL(value)                                                                             \

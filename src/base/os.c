@@ -13,6 +13,10 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, which is harmless */
 #endif
 
+#ifndef MADV_COLD
+#define MADV_COLD 20 /* Linux 5.4 */
+#endif
+
 size_t os_page_size;
 
 #ifdef SGIPOOL_CHECKED
@@ -35,17 +39,17 @@ static bool advise(void *address, size_t size, int advice)
     return os_syscall(SYS_madvise, address, size, advice) == 0;
 }
 
-static void *map_near(void *hint, size_t size)
+static void *map(void *address, size_t size, int flags)
 {
-    long mapped = os_syscall(SYS_mmap, hint, size, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long mapped = os_syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     return mapped < 0 ? NULL : (void *)mapped;
 }
 
 /* Our tables are sparse, and a huge page in each of a container's workers would add up. */
 void *os_map(size_t size)
 {
-    void *mapped = map_near(NULL, size);
+    void *mapped = map(NULL, size, 0);
     if (mapped)
         advise(mapped, size, MADV_NOHUGEPAGE);
     return mapped;
@@ -54,7 +58,7 @@ void *os_map(size_t size)
 /* A plain hint, because old kernels take MAP_FIXED_NOREPLACE for no more than that. */
 enum os_outcome os_map_at(void *address, size_t size)
 {
-    void *mapped = map_near(address, size);
+    void *mapped = map(address, size, 0);
     if (!mapped)
         return OS_REFUSED;
     if (mapped != address) {
@@ -68,6 +72,24 @@ enum os_outcome os_map_at(void *address, size_t size)
 bool os_unmap(void *address, size_t size)
 {
     return os_syscall(SYS_munmap, address, size) == 0;
+}
+
+bool os_replace(void *address, size_t size)
+{
+    if (!map(address, size, MAP_FIXED))
+        return false;
+    advise(address, size, MADV_NOHUGEPAGE);
+    return true;
+}
+
+bool os_is_mapped(const void *address)
+{
+    return advise((void *)((uintptr_t)address & -os_page_size), os_page_size, MADV_NORMAL);
+}
+
+void os_split_huge(void *address, size_t size)
+{
+    advise(address, size, MADV_COLD);
 }
 
 bool os_purge(void *address, size_t size)

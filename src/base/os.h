@@ -3,6 +3,8 @@
 
 #include "base/syscall.h"
 
+#define HUGE_PAGE_SIZE (2 * MIB)
+
 enum os_outcome { OS_MAPPED, OS_REFUSED, OS_OCCUPIED };
 
 /* 4, 16 or 64 KiB. */
@@ -16,8 +18,15 @@ void *os_map(size_t size);
 enum os_outcome os_map_at(void *address, size_t size);
 bool os_unmap(void *address, size_t size);
 
+/* Swaps the caller's pages for zeroed small ones. After a failure they may be unmapped. */
+bool os_replace(void *address, size_t size);
+bool os_is_mapped(const void *address);
+
 /* Gives pages back but keeps their addresses. Fails on locked pages. */
 bool os_purge(void *address, size_t size);
+/* Breaks up the huge pages that lie partly in this span, or that have been partly purged. Until
+ * then the kernel keeps all of such a page, although RSS no longer shows it. */
+void os_split_huge(void *address, size_t size);
 /* Hints: fault these pages in with one call, or as one huge page. */
 void os_prefault(void *address, size_t size);
 void os_prefault_huge(void *address, size_t size);

@@ -1,5 +1,7 @@
 #include "libc/buffer.h"
 
+#include "libc/header.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -13,7 +15,7 @@ static bool holds(const void *block)
     return (uintptr_t)block - start < end - start;
 }
 
-/* Each block follows its size. */
+/* Each block follows its size, flagged so that no list and no region takes it for glibc's. */
 static void *buffer_memalign(size_t alignment, size_t size)
 {
     uintptr_t block = round_up(next + sizeof(size_t), max_size(alignment, ALIGNMENT));
@@ -21,8 +23,9 @@ static void *buffer_memalign(size_t alignment, size_t size)
         errno = ENOMEM;
         return NULL;
     }
-    ((size_t *)block)[-1] = size;
-    next = round_up(block + size, sizeof(size_t));
+    size = round_up(size, sizeof(size_t));
+    ((size_t *)block)[-1] = size | MAPPED_ALONE;
+    next = block + size;
     return (void *)block;
 }
 
@@ -38,7 +41,7 @@ static void *buffer_calloc(size_t count, size_t size)
 
 static size_t usable_size(void *block)
 {
-    return holds(block) ? ((size_t *)block)[-1] : real.malloc_usable_size(block);
+    return holds(block) ? header_size(block) : real.malloc_usable_size(block);
 }
 
 static void *copy_out(void *block, size_t size)

@@ -11,9 +11,21 @@ void libc_before_thread_exit(void)
         libc.free(libc.malloc(1));
 }
 
-size_t libc_live(void)
+/* What follows the prefix, if the text starts with it. */
+static const char *after(const char *text, const char *prefix)
 {
-    libc_resolve();
-    struct libc_info info = libc.mallinfo2();
-    return info.uordblks + info.hblkhd;
+    return text && prefix && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix)
+                                                                        : NULL;
+}
+
+const char *libc_tunable(char *const *environment, const char *name, const char *alias)
+{
+    const char *tuned = NULL, *aliased = NULL;
+    for (; environment && *environment; environment++) {
+        aliased = after(after(*environment, alias), "=") ?: aliased;
+        for (const char *at = after(*environment, "GLIBC_TUNABLES="); at;
+             at = after(strchr(at, ':'), ":"))
+            tuned = after(after(after(at, "glibc.malloc."), name), "=") ?: tuned;
+    }
+    return tuned ?: aliased;
 }

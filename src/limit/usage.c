@@ -2,8 +2,8 @@
 
 #include "base/memory_info.h"
 #include "base/os.h"
+#include "libc/ledger.h"
 #include "pool/range.h"
-#include "report/counters.h"
 
 #include <sys/resource.h>
 
@@ -15,7 +15,7 @@ static struct {
 
 size_t usage_heap(void)
 {
-    return PEEK(range_figures.resident) + counters_libc_live();
+    return PEEK(range_figures.resident) + ledger_live();
 }
 
 /* Pages that went while others came leave no trace in the resident size. Those that came show as

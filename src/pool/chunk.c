@@ -3,8 +3,6 @@
 #include "base/os.h"
 #include "base/output.h"
 
-uint64_t chunk_secret;
-
 static uint16_t pages_below(size_t bytes)
 {
     return (uint16_t)low_bits((bytes + os_page_size - 1) >> __builtin_ctzl(os_page_size));
@@ -22,7 +20,7 @@ size_t chunk_page_bytes(uint16_t pages)
 
 static void set_tag(const struct chunk *chunk, size_t tag)
 {
-    POKE(range_tags()[chunk->index], (uint8_t)tag);
+    range_set_tags(range_address(chunk->index), CHUNK_SIZE, tag);
 }
 
 void chunk_open(struct chunk *chunk, size_t class_id)
@@ -40,22 +38,46 @@ void chunk_close(struct chunk *chunk)
     set_tag(chunk, TAG_EMPTY);
 }
 
-/* Counts every page that holds a carved block as resident, and returns the bytes that adds. */
-static size_t touch_carved(struct chunk *chunk)
+static uint16_t carved_pages(const struct chunk *chunk)
 {
-    uint16_t pages = pages_below((size_t)chunk->carved * size_classes[chunk->class_id].size);
-    size_t added = chunk_page_bytes(pages & ~chunk->resident);
-    chunk->resident |= pages;
-    if (added)
-        range_note_resident(added);
-    return added;
+    return pages_below((size_t)chunk->carved * size_classes[chunk->class_id].size);
 }
 
-static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted)
+uint16_t chunk_purged_pages(const struct chunk *chunk)
+{
+    return carved_pages(chunk) & ~chunk->resident;
+}
+
+static void touch_carved(struct chunk *chunk)
+{
+    size_t added = chunk_page_bytes(chunk_purged_pages(chunk));
+    chunk->resident |= carved_pages(chunk);
+    if (added)
+        range_note_resident(added);
+}
+
+/* The bits of a word of the bitmap whose blocks lie on these pages, wholly or partly. */
+static uint64_t bits_on_pages(const struct chunk *chunk, size_t word, unsigned pages)
+{
+    const struct size_class *layout = &size_classes[chunk->class_id];
+    uint64_t bits = 0;
+    for (; pages; pages &= pages - 1) {
+        size_t offset = (size_t)__builtin_ctz(pages) * os_page_size;
+        size_t first = class_block_at(layout, offset);
+        size_t end = class_block_at(layout, offset + os_page_size - 1) + 1;
+        bits |= low_bits(excess(end, word * WORD_BITS)) & ~low_bits(excess(first, word * WORD_BITS));
+    }
+    return bits;
+}
+
+static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted, uint16_t purged)
 {
     size_t taken = 0, word = chunk->first_word;
-    for (; taken < wanted && batch->length < COUNT_OF(batch->runs); word++) {
-        uint64_t bits = *chunk_word(chunk, word), left = 0;
+    for (; taken < wanted && batch->length < COUNT_OF(batch->runs) &&
+           word * WORD_BITS < chunk->carved;
+         word++) {
+        uint64_t all = *chunk_word(chunk, word), left = 0;
+        uint64_t bits = UNLIKELY(purged && all) ? all & ~bits_on_pages(chunk, word, purged) : all;
         if (!bits)
             continue;
         size_t count = (size_t)__builtin_popcountl(bits);
@@ -65,8 +87,9 @@ static size_t take_freed(struct chunk *chunk, struct batch *batch, size_t wanted
             for (size_t i = 0; i < count; i++)
                 left &= left - 1;
         }
-        POKE(*chunk_word(chunk, word), left);
-        chunk->first_word = (uint16_t)word;
+        POKE(*chunk_word(chunk, word), all ^ bits ^ left);
+        if (!purged)
+            chunk->first_word = (uint16_t)word;
         batch->runs[batch->length++] = (struct run){chunk, bits ^ left, chunk->index, word, count};
         taken += count;
     }
@@ -83,14 +106,15 @@ static size_t carve(struct chunk *chunk, struct batch *batch, size_t wanted)
     return batch->fresh_count;
 }
 
-void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted)
+void chunk_take(struct chunk *chunk, struct batch *batch, struct quota wanted)
 {
     size_t before = batch->blocks, freed = chunk->carved - chunk->out;
-    batch->blocks += take_freed(chunk, batch, min_size(wanted.freed - before, freed));
-    if (!batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class_id].blocks)
+    uint16_t purged = chunk_purged_pages(chunk);
+    batch->blocks += take_freed(chunk, batch, min_size(wanted.freed - before, freed), purged);
+    if (!purged && !batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class_id].blocks)
         batch->blocks += carve(chunk, batch, wanted.fresh - batch->blocks);
     chunk->out += batch->blocks - before;
-    chunk->survey_at = chunk->out / 2;
+    chunk->scan_at = chunk->out / 2;
 }
 
 void chunk_reject(const struct run *run, size_t class_id)
@@ -103,11 +127,6 @@ void chunk_reject(const struct run *run, size_t class_id)
     size_t size = size_classes[class_id].size;
     output_fault("double free",
                  run_start(run, size) + (size_t)__builtin_ctzl(run->bits & ~out) * size);
-}
-
-void block_report_damage(const void *block)
-{
-    output_fault("corrupted free list (write after free or double free)", block);
 }
 
 bool chunk_holds_free(const struct chunk *chunk, const void *block)
@@ -140,9 +159,8 @@ uint16_t chunk_find_idle(const struct chunk *chunk)
     return idle;
 }
 
-void chunk_thin(struct chunk *chunk, uint16_t idle)
+void chunk_purge(struct chunk *chunk, uint16_t idle)
 {
-    set_tag(chunk, TAG_THINNED);
     chunk->resident &= ~idle;
     /* Pages that went earlier join their idle neighbours into fewer calls. */
     unsigned vacant = chunk_all_pages() & ~chunk->resident;
@@ -150,24 +168,28 @@ void chunk_thin(struct chunk *chunk, uint16_t idle)
         size_t first = (size_t)__builtin_ctz(idle);
         size_t count = (size_t)__builtin_ctz(~(vacant >> first));
         uint16_t pages = idle & low_bits(count) << first;
-        range_purge(range_address(chunk->index) + first * os_page_size, count * os_page_size,
-                    chunk_page_bytes(pages));
+        char *start = range_address(chunk->index) + first * os_page_size;
+        size_t carved = chunk_page_bytes(carved_pages(chunk) >> first);
+        range_set_tags(start, min_size(count * os_page_size, carved), TAG_PURGED);
+        range_purge(start, count * os_page_size, chunk_page_bytes(pages));
         idle &= ~pages;
     }
 }
 
-size_t chunk_restore(struct chunk *chunk)
+void chunk_restore(struct chunk *chunk)
 {
     char *base = range_address(chunk->index);
     size_t size = size_classes[chunk->class_id].size;
-    os_prefault(base, round_up(chunk->carved * size, os_page_size));
+    uint16_t purged = chunk_purged_pages(chunk);
+    os_prefault(base, chunk_page_bytes(carved_pages(chunk)));
     for (size_t word = 0; word * WORD_BITS < chunk->carved; word++)
-        for (uint64_t bits = *chunk_word(chunk, word); bits; bits &= bits - 1) {
+        for (uint64_t bits = *chunk_word(chunk, word) & bits_on_pages(chunk, word, purged); bits;
+             bits &= bits - 1) {
             void *block = base + (word * WORD_BITS + (size_t)__builtin_ctzl(bits)) * size;
-            sgipool_set_next(block, chunk_secret, NULL, size);
+            sgipool_set_next(block, seal_secret, NULL, size);
         }
     set_tag(chunk, chunk->class_id);
-    return touch_carved(chunk);
+    touch_carved(chunk);
 }
 
 /* A ring is known by its oldest chunk, which other shards peek at to see if it is empty. */

@@ -1,6 +1,7 @@
 /* A chunk: 64 KiB of blocks of one size, and a bitmap of those that are free. */
 #pragma once
 
+#include "base/seal.h"
 #include "pool/range.h"
 
 enum { WORD_BITS = 64 };
@@ -17,14 +18,14 @@ struct chunk {
     struct {
         struct chunk *next, *previous;
     } rings[RING_COUNT];
-    uint64_t idle_since;
     uint32_t index;
     uint16_t out, carved;
     uint16_t first_word; /* no bit is set below it */
-    uint16_t survey_at;  /* look for idle pages when out falls to this */
+    uint16_t scan_at;  /* look for idle pages when out falls to this */
     uint16_t resident;   /* a bit for each page */
     uint16_t idle;       /* resident pages known to hold no block that is out */
     uint8_t class_id;
+    bool parked; /* see shard_class */
     uint8_t owner; /* the shard's number from 1, set and cleared under its lock; 0: none */
 } CACHE_ALIGNED;
 _Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a plane");
@@ -45,32 +46,30 @@ struct batch {
     struct run runs[64];
 };
 
-/* Mangles every link and seal. */
-extern HIDDEN uint64_t chunk_secret;
-
 /* Prepares an empty chunk for a class. */
 void chunk_open(struct chunk *chunk, size_t class_id);
 /* Clears the bitmap of a chunk that has no block out. */
 void chunk_close(struct chunk *chunk);
 
-/* Adds blocks to the batch, in address order, until it is complete. Carving costs nothing per
- * block, so it has its own, greater allowance. */
-struct appetite {
+/* The blocks that a refill asks for. Carving costs nothing per block, so it may bring more. */
+struct quota {
     size_t freed, fresh;
 };
-void chunk_take(struct chunk *chunk, struct batch *batch, struct appetite wanted);
+
+/* Adds blocks to the batch, in address order, until it is complete. It passes over purged pages. */
+void chunk_take(struct chunk *chunk, struct batch *batch, struct quota wanted);
 /* Aborts, and names the first block of the run that is not out. */
 COLD _Noreturn void chunk_reject(const struct run *run, size_t class_id);
-/* Aborts over a free block whose link or seal has been overwritten. */
-COLD _Noreturn void block_report_damage(const void *block);
 bool chunk_holds_free(const struct chunk *chunk, const void *block);
 
 /* The resident pages that hold only free blocks. */
 uint16_t chunk_find_idle(const struct chunk *chunk);
-/* Gives back the idle pages of a chunk in use, and tags it TAG_THINNED. */
-void chunk_thin(struct chunk *chunk, uint16_t idle);
-/* Seals the free blocks of a thinned chunk again. Returns the bytes that became resident. */
-size_t chunk_restore(struct chunk *chunk);
+/* Gives back the idle pages of a chunk in use. */
+void chunk_purge(struct chunk *chunk, uint16_t idle);
+/* The pages that were given back although blocks have been carved from them. */
+uint16_t chunk_purged_pages(const struct chunk *chunk);
+/* Brings those pages back, and seals their blocks again. */
+void chunk_restore(struct chunk *chunk);
 
 uint16_t chunk_all_pages(void);
 size_t chunk_page_bytes(uint16_t pages);
@@ -88,16 +87,10 @@ ALWAYS_INLINE void batch_start(struct batch *batch)
     batch->length = batch->blocks = batch->fresh_count = 0;
 }
 
-ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct appetite wanted)
+ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct quota wanted)
 {
     return batch->blocks >= wanted.freed || batch->length == COUNT_OF(batch->runs) ||
            batch->fresh_count;
-}
-
-/* Whether a free block's link is as we left it, as far as its size lets us tell. */
-ALWAYS_INLINE bool block_is_intact(const void *block, size_t size)
-{
-    return !sgipool_has_seal(size) || sgipool_is_sealed(block);
 }
 
 ALWAYS_INLINE struct chunk *chunk_of(const void *block)
@@ -109,11 +102,6 @@ ALWAYS_INLINE uint64_t *chunk_word(const struct chunk *chunk, size_t word)
 {
     const size_t line_words = RECORD_LINE / sizeof(uint64_t);
     return (uint64_t *)((char *)chunk + (1 + word / line_words) * PLANE_SIZE) + word % line_words;
-}
-
-ALWAYS_INLINE enum tag chunk_tag(const struct chunk *chunk)
-{
-    return PEEK(range_tags()[chunk->index]);
 }
 
 ALWAYS_INLINE bool chunk_is_full(const struct chunk *chunk)

@@ -29,6 +29,9 @@ static struct {
     size_t tags_mapped, records_mapped;
 } state CACHE_ALIGNED;
 
+/* A bit for each place where a huge page may still be whole. */
+static uint64_t huge_pages[MAX_CHUNKS / HUGE_PAGE_CHUNKS / 64];
+
 /* The second eighth of the address space is far from the program, its heap and its libraries. */
 void range_start(void)
 {
@@ -41,36 +44,37 @@ void range_start(void)
     range.base = round_up(window + os_random('r') % window, HUGE_PAGE_SIZE);
 }
 
-static enum tag tag_at(size_t index)
+void range_set_tags(const void *start, size_t size, size_t tag)
 {
-    return PEEK(range_tags()[index]);
+    uint8_t *tags = range_tags() + (((uintptr_t)start - range.base) >> SGIPOOL_TAG_SHIFT);
+    for (size_t i = 0; i < size >> SGIPOOL_TAG_SHIFT; i++)
+        POKE(tags[i], (uint8_t)tag);
 }
 
 /* Every chunk in the span must have the same tag. */
 static void retag(size_t first, size_t count, enum tag to)
 {
-    enum tag from = tag_at(first);
+    enum tag from = range_chunk_tag(first);
     *(from < TAG_EMPTY ? &state.held[from].count : &state.taken) -= count;
     *(to < TAG_EMPTY ? &state.held[to].count : &state.taken) += count;
     if (to < TAG_EMPTY)
         state.held[to].lowest = min_size(state.held[to].lowest, first);
-    for (size_t index = first; index < first + count; index++)
-        POKE(range_tags()[index], (uint8_t)to);
+    range_set_tags(range_address(first), count * CHUNK_SIZE, to);
 }
 
 /* Taking the lowest chunk keeps the heap dense. One must exist. */
 static size_t lowest(enum tag tag)
 {
     size_t index = state.held[tag].lowest;
-    while (tag_at(index) != tag)
+    while (range_chunk_tag(index) != tag)
         index++;
     return state.held[tag].lowest = index;
 }
 
 static size_t span_of(size_t first, enum tag tag, size_t most)
 {
-    size_t end = first, stop = min_size(first + most, range.chunks);
-    while (end < stop && tag_at(end) == tag)
+    size_t end = first, stop = min_size(first + most, range_chunk_count());
+    while (end < stop && range_chunk_tag(end) == tag)
         end++;
     return end - first;
 }
@@ -87,16 +91,16 @@ static bool map_up_to(char *start, size_t *mapped, size_t wanted)
 /* Adds unmapped chunks to the end of the range. */
 static bool extend(size_t count)
 {
-    size_t first = range.chunks, end = first + count;
+    size_t first = range_chunk_count(), end = first + count;
     size_t groups = round_up(end, GROUP_CHUNKS) / GROUP_CHUNKS;
-    if (end > SGIPOOL_MAX_CHUNKS || !map_up_to((char *)range_tags(), &state.tags_mapped, end) ||
+    if (end > MAX_CHUNKS || !map_up_to((char *)range_tags(), &state.tags_mapped, end * CHUNK_TAGS) ||
         !map_up_to(range_record(0), &state.records_mapped, groups * GROUP_SIZE))
         return false;
     state.held[TAG_FOREIGN].count += count;
     retag(first, count, TAG_UNMAPPED);
     /* Pairs with range_chunk_count. free's load may be relaxed: it reads only the table, whose
      * pages the kernel has already made visible to every core. */
-    __atomic_store_n(&range.chunks, end, __ATOMIC_RELEASE);
+    __atomic_store_n(&range.tags, end * CHUNK_TAGS, __ATOMIC_RELEASE);
     return true;
 }
 
@@ -108,7 +112,7 @@ static bool grow(void)
     }
     size_t step = 2 * GROWTH_NEED + state.taken / GROWTH_DIVISOR;
     if (state.taken * CHUNK_SIZE >= HUGE_PAGES_FROM / 2)
-        step = round_up(range.chunks + step, HUGE_PAGE_CHUNKS) - range.chunks;
+        step = round_up(range_chunk_count() + step, HUGE_PAGE_CHUNKS) - range_chunk_count();
     for (unsigned collisions = 0; step && collisions < MAX_COLLISIONS;) {
         if (!state.held[TAG_UNMAPPED].count && !extend(step)) {
             step /= 2;
@@ -118,7 +122,7 @@ static bool grow(void)
         switch (os_map_at(range_address(first), count * CHUNK_SIZE)) {
         case OS_MAPPED:
             retag(first, count, TAG_CLEAN);
-            BUMP(range_figures.mapped, count * CHUNK_SIZE);
+            ATOMIC_ADD(range_figures.mapped, count * CHUNK_SIZE);
             return true;
         case OS_OCCUPIED: /* another mapping lies in the way: step over it */
             retag(first, count, TAG_FOREIGN);
@@ -148,6 +152,8 @@ static void take_huge_page(size_t first)
 {
     retag(first, HUGE_PAGE_CHUNKS, TAG_EMPTY);
     range_note_resident(HUGE_PAGE_SIZE);
+    size_t page = first / HUGE_PAGE_CHUNKS;
+    __atomic_fetch_or(&huge_pages[page / 64], 1UL << page % 64, __ATOMIC_RELAXED);
     bool open = ++state.faulting * HUGE_PAGE_CHUNKS * FAULTING_DIVISOR <= state.taken;
     if (open)
         lock_release(&state.lock);
@@ -178,15 +184,39 @@ bool range_take(bool may_be_huge, size_t *index, bool *resident)
 
 void range_note_resident(size_t bytes)
 {
-    RAISE(range_figures.peak, BUMP(range_figures.resident, bytes));
+    RAISE(range_figures.peak, ATOMIC_ADD(range_figures.resident, bytes));
 }
 
-/* Locked pages stay, but nothing relies on a purged page being zero. */
-void range_purge(void *start, size_t size, size_t resident)
+/* The span lies within the place of one huge page. Locked pages stay, and then the result is
+ * false; nothing relies on a purged page being zero. */
+bool range_purge(void *start, size_t size, size_t resident)
 {
-    BUMP(range_figures.resident, -resident);
-    if (os_purge(start, size))
-        BUMP(range_figures.given_back, resident);
+    size_t page = range_index_of(start) / HUGE_PAGE_CHUNKS;
+    uint64_t bit = 1UL << page % 64;
+    if (__atomic_fetch_and(&huge_pages[page / 64], ~bit, __ATOMIC_RELAXED) & bit &&
+        size < HUGE_PAGE_SIZE)
+        os_split_huge(start, os_page_size);
+    ATOMIC_ADD(range_figures.resident, -resident);
+    ATOMIC_ADD(range_figures.given_back, resident);
+    return os_purge(start, size);
+}
+
+/* The tag changes first: once unmapped, these addresses may hold a block of libc's. */
+static void unmap(size_t first, size_t count)
+{
+    retag(first, count, TAG_UNMAPPED);
+    if (os_unmap(range_address(first), count * CHUNK_SIZE))
+        ATOMIC_ADD(range_figures.mapped, -(count * CHUNK_SIZE));
+    else
+        retag(first, count, TAG_CLEAN);
+}
+
+static size_t count_holes(void)
+{
+    size_t holes = 0;
+    for (size_t index = 1; index < range_chunk_count(); index++)
+        holes += range_chunk_tag(index) == TAG_UNMAPPED && range_chunk_tag(index - 1) != TAG_UNMAPPED;
+    return holes;
 }
 
 static void purge_spares(void)
@@ -198,13 +228,31 @@ static void purge_spares(void)
     }
 }
 
-void range_put(size_t first, size_t count)
+/* Only unmapping gives locked pages back. */
+void range_put(size_t first, size_t count, size_t resident)
 {
+    bool purged = range_purge(range_address(first), count * CHUNK_SIZE, resident);
     lock_acquire(&state.lock);
     retag(first, count, TAG_CLEAN);
+    if (!purged && count_holes() < MAX_HOLES)
+        unmap(first, count);
     if (PEEK(range_figures.resident) < HUGE_PAGES_FROM)
         purge_spares();
     lock_release(&state.lock);
+}
+
+/* Returns the count of holes afterwards, at most. */
+static size_t unmap_spans(size_t least, size_t holes)
+{
+    for (size_t first = 0, count; first < range_chunk_count() && holes < MAX_HOLES;
+         first += count + 1) {
+        count = span_of(first, TAG_CLEAN, MAX_CHUNKS);
+        if (count >= least) {
+            unmap(first, count);
+            holes++;
+        }
+    }
+    return holes;
 }
 
 void range_trim(void)
@@ -212,39 +260,6 @@ void range_trim(void)
     lock_acquire(&state.lock);
     state.paused = 0;
     purge_spares();
-    lock_release(&state.lock);
-}
-
-static size_t count_holes(void)
-{
-    size_t holes = 0;
-    for (size_t index = 1; index < range.chunks; index++)
-        holes += tag_at(index) == TAG_UNMAPPED && tag_at(index - 1) != TAG_UNMAPPED;
-    return holes;
-}
-
-/* Returns the count of holes afterwards, at most. */
-static size_t unmap_spans(size_t least, size_t holes)
-{
-    for (size_t first = 0, count; first < range.chunks && holes < MAX_HOLES; first += count + 1) {
-        count = span_of(first, TAG_CLEAN, SGIPOOL_MAX_CHUNKS);
-        if (count < least)
-            continue;
-        /* The tag changes first: once unmapped, these addresses may hold a block of libc's. */
-        retag(first, count, TAG_UNMAPPED);
-        if (os_unmap(range_address(first), count * CHUNK_SIZE)) {
-            BUMP(range_figures.mapped, -(count * CHUNK_SIZE));
-            holes++;
-        } else {
-            retag(first, count, TAG_CLEAN);
-        }
-    }
-    return holes;
-}
-
-void range_unmap_clean(void)
-{
-    lock_acquire(&state.lock);
     if (state.held[TAG_CLEAN].count)
         unmap_spans(1, unmap_spans(HUGE_PAGE_CHUNKS, count_holes()));
     lock_release(&state.lock);

@@ -3,10 +3,14 @@
  * that no shard has, behind one lock that may be taken under a shard's. */
 #pragma once
 
+#include "base/os.h"
 #include "pool/size_class.h"
 
-#define HUGE_PAGE_SIZE (2 * MIB)
-enum { HUGE_PAGE_CHUNKS = HUGE_PAGE_SIZE / CHUNK_SIZE };
+enum {
+    HUGE_PAGE_CHUNKS = HUGE_PAGE_SIZE / CHUNK_SIZE,
+    CHUNK_TAGS = CHUNK_SIZE >> SGIPOOL_TAG_SHIFT,
+    MAX_CHUNKS = SGIPOOL_MAX_TAGS / CHUNK_TAGS,
+};
 
 /* Records come in groups: a plane of 64 chunk headers, then 16 planes that each hold one cache
  * line of those chunks' bitmaps. Planes that only smaller blocks need never become resident. */
@@ -17,6 +21,7 @@ extern HIDDEN struct sgipool_range range;
 
 struct range_figures {
     size_t resident, peak, mapped, given_back;
+    size_t idle; /* resident pages that shards know to hold only free blocks */
 };
 
 /* Updated with relaxed atomics. */
@@ -26,22 +31,23 @@ void range_start(void);
 
 /* Takes a chunk, tagged TAG_EMPTY, and says whether it is resident. False if the system refuses. */
 bool range_take(bool may_be_huge, size_t *index, bool *resident);
-/* Takes back chunks whose pages have been purged. */
-void range_put(size_t first, size_t count);
+/* Takes chunks back, and purges them. resident is how much of them is. */
+void range_put(size_t first, size_t count, size_t resident);
 
 /* Notes pages that are about to be touched, or gives pages back. resident may be less than size. */
 void range_note_resident(size_t bytes);
-void range_purge(void *start, size_t size, size_t resident);
+bool range_purge(void *start, size_t size, size_t resident);
+/* Tags whole pages. */
+void range_set_tags(const void *start, size_t size, size_t tag);
 
-/* Purges the spare chunks, and lets growth ask the system again straight after a refusal. */
+/* Unmaps every chunk that no shard has, which returns its share of RLIMIT_AS, RLIMIT_DATA and the
+ * commit charge too. Growth may then ask the system again straight after a refusal. */
 void range_trim(void);
-/* Unmaps clean chunks, so that their share of RLIMIT_AS and RLIMIT_DATA can serve libc. */
-void range_unmap_clean(void);
 
 /* Every chunk below this has a record. Pairs with the release in range.c. */
 ALWAYS_INLINE size_t range_chunk_count(void)
 {
-    return __atomic_load_n(&range.chunks, __ATOMIC_ACQUIRE);
+    return __atomic_load_n(&range.tags, __ATOMIC_ACQUIRE) / CHUNK_TAGS;
 }
 
 ALWAYS_INLINE size_t range_index_of(const void *block)
@@ -56,7 +62,13 @@ ALWAYS_INLINE char *range_address(size_t index)
 
 ALWAYS_INLINE uint8_t *range_tags(void)
 {
-    return (uint8_t *)range.base - SGIPOOL_MAX_CHUNKS;
+    return (uint8_t *)range.base - SGIPOOL_MAX_TAGS;
+}
+
+/* That of the chunk's first page. */
+ALWAYS_INLINE enum tag range_chunk_tag(size_t index)
+{
+    return PEEK(range_tags()[index * CHUNK_TAGS]);
 }
 
 ALWAYS_INLINE void *range_record(size_t index)

@@ -1,5 +1,5 @@
 /* Size classes: steps of 8 bytes up to 128, as in SGI's allocator, then eight to each doubling.
- * A chunk's tag is its size class, or one of the states below. */
+ * A page's tag is its size class, or one of the states below. */
 #pragma once
 
 #include "base/compiler.h"
@@ -10,14 +10,14 @@ enum tag {
     TAG_UNMAPPED, /* ours to map */
     TAG_CLEAN,    /* mapped, not resident */
     TAG_SPARE,    /* resident as part of a new huge page, not used yet */
-    TAG_EMPTY,    /* held by a shard or a thread, with no block in use */
-    TAG_THINNED,  /* in use, but some free blocks lost their seals with their pages */
+    TAG_EMPTY,    /* held by a shard, with no block in use */
+    TAG_PURGED,   /* given back out of a chunk in use: its free blocks have lost their seals */
     FIRST_CLASS,
-    TAG_COUNT = SGIPOOL_TAG_COUNT,
+    TAG_COUNT = FIRST_CLASS + 56,
 };
 _Static_assert((int)FIRST_CLASS == (int)SGIPOOL_FIRST_CLASS, "the public layout has changed");
 
-#define CHUNK_SIZE ((size_t)1 << SGIPOOL_CHUNK_SHIFT)
+#define CHUNK_SIZE (64 * KIB)
 
 enum { CLASS_STEP = 8, STEPPED_SIZES = 128, MALLOC_ALIGNMENT = 16 };
 

@@ -1,115 +1,85 @@
 #include "report/counters.h"
 
-#include "base/gate.h"
 #include "base/settings.h"
-#include "libc/libc.h"
+#include "cache/list.h"
 #include "limit/limit.h"
-#include "pool/pool.h"
-#include "pool/thread.h"
 
-/* A thread counts this much either way before it pays for an atomic. */
-#define UNSETTLED_BYTES (16 * KIB)
+/* Relaxed atomics. Nearly all requests are counted by their lists instead. */
+static uint64_t unlisted_requests, unlisted_bytes, oom_events, oom_failures;
 
-bool counters_metering;
-
-static struct {
-    size_t bytes;
-} CACHE_ALIGNED libc_stripes[STRIPE_COUNT];
-
-static struct {
-    uint64_t classes[TAG_COUNT], bands[BANDS];
-} CACHE_ALIGNED requests[STRIPE_COUNT];
-
-static uint64_t oom_events, oom_failures;
-
-void counters_start_metering(void)
+void counters_note_unlisted(size_t size)
 {
-    counters_add_libc(libc_live());
-    counters_metering = true;
-}
-
-/* A cache outlives its thread, so nothing that waits in one is lost. */
-void counters_add_libc(size_t bytes)
-{
-    struct thread *thread = thread_current();
-    if (LIKELY(thread)) {
-        bytes += thread->unsettled;
-        bool can_wait = bytes + UNSETTLED_BYTES < 2 * UNSETTLED_BYTES;
-        POKE(thread->unsettled, can_wait ? bytes : 0);
-        if (can_wait)
-            return;
-    }
-    BUMP(libc_stripes[gate_stripe()].bytes, bytes);
-}
-
-/* The sum dips below zero if blocks that were never counted are freed. */
-static size_t libc_live_with(size_t bytes)
-{
-    for (size_t i = 0; i < STRIPE_COUNT; i++)
-        bytes += PEEK(libc_stripes[i].bytes);
-    return bytes <= PTRDIFF_MAX ? bytes : 0;
-}
-
-size_t counters_libc_live(void)
-{
-    return libc_live_with(thread_current() ? thread_current()->unsettled : 0);
-}
-
-static size_t exact_libc_live(void)
-{
-    size_t unsettled = 0;
-    for (struct thread *thread = thread_newest(); thread; thread = thread->made_after)
-        unsettled += PEEK(thread->unsettled);
-    return libc_live_with(unsettled);
-}
-
-void counters_note_pool_request(size_t class_id)
-{
-    BUMP(requests[gate_stripe()].classes[class_id], 1);
-}
-
-void counters_note_libc_request(size_t size, bool poolable)
-{
-    size_t band = poolable ? 0 : BANDS - 1;
-    while (band < BANDS - 1 && size > (size_t)FIRST_BAND_SIZE << band)
-        band++;
-    BUMP(requests[gate_stripe()].bands[band], 1);
-}
-
-uint64_t counters_band(size_t band)
-{
-    uint64_t count = 0;
-    for (size_t i = 0; i < STRIPE_COUNT; i++)
-        count += PEEK(requests[i].bands[band]);
-    return count;
+    ATOMIC_ADD(unlisted_requests, 1);
+    ATOMIC_ADD(unlisted_bytes, size);
 }
 
 void counters_note_oom(void)
 {
-    BUMP(oom_events, 1);
+    ATOMIC_ADD(oom_events, 1);
 }
 
 void counters_note_oom_failure(void)
 {
-    BUMP(oom_failures, 1);
+    ATOMIC_ADD(oom_failures, 1);
+}
+
+/* A list's size is 8 more than a round number. */
+static size_t band_of(size_t id)
+{
+    size_t band = 0, size = list_block_size(id) - HEADER_SIZE;
+    while (band < BANDS - 1 && (size > (size_t)FIRST_BAND_SIZE << band || size < settings.max_size))
+        band++;
+    return band;
+}
+
+uint64_t counters_band(size_t band)
+{
+    uint64_t count = band == BANDS - 1 ? PEEK(unlisted_requests) : 0;
+    for (struct thread *thread = thread_newest(); thread; thread = thread->older)
+        EACH_LIST(thread, id)
+            if (id >= FIRST_LIBC_LIST && band_of(id) == band)
+                count += list_requests(&thread->cache.lists[id]);
+    return count;
+}
+
+static void add_list(struct figures *figures, const struct sgipool_list *list, size_t id)
+{
+    struct sgipool_stats *stats = &figures->stats;
+    uint64_t requests = settings.stats ? list_requests(list) : 0;
+    size_t size = list_block_size(id);
+    if (id >= FIRST_LIBC_LIST) {
+        stats->libc_requests += requests;
+        figures->libc_bytes += requests * size;
+        figures->libc_listed += list_length(list) * (size + HEADER_SIZE);
+        return;
+    }
+    struct sgipool_class_stats *row = &stats->classes[id - FIRST_CLASS];
+    row->live_blocks = excess(row->live_blocks, list_length(list));
+    row->requests += requests;
+    stats->pool_requests += requests;
+    figures->pool_bytes += requests * size;
 }
 
 void counters_read(struct figures *figures)
 {
     struct sgipool_stats *stats = &figures->stats;
-    *figures = (struct figures){0};
-    *stats = (struct sgipool_stats){
-        .libc_live = counters_metering ? exact_libc_live() : libc_live(),
-        .limit = limit_bytes(),
-        .oom_events = PEEK(oom_events),
-        .oom_failures = PEEK(oom_failures),
+    *figures = (struct figures){
+        .stats = {.libc_requests = PEEK(unlisted_requests),
+                  .limit = limit_bytes(),
+                  .oom_events = PEEK(oom_events),
+                  .oom_failures = PEEK(oom_failures)},
+        .libc_given_back = PEEK(region_given_back),
+        .libc_bytes = PEEK(unlisted_bytes),
     };
     pool_get_stats(stats);
-    for (size_t class_id = 0; class_id < stats->class_count; class_id++) {
-        for (size_t i = 0; i < STRIPE_COUNT; i++)
-            stats->classes[class_id].requests += PEEK(requests[i].classes[FIRST_CLASS + class_id]);
-        stats->pool_requests += stats->classes[class_id].requests;
+    ptrdiff_t pending = 0;
+    for (struct thread *thread = thread_newest(); thread; thread = thread->older) {
+        pending += ledger_pending(&thread->ledger);
+        EACH_LIST(thread, id)
+            add_list(figures, &thread->cache.lists[id], id);
     }
-    for (size_t band = 0; band < BANDS; band++)
-        stats->libc_requests += counters_band(band);
+    for (size_t i = 0; i < stats->class_count; i++)
+        stats->pool_live += stats->classes[i].live_blocks * stats->classes[i].block_size;
+    stats->libc_live = excess(ledger_live_with(pending), figures->libc_listed);
+    figures->libc_idle = ledger_idle() + figures->libc_listed;
 }

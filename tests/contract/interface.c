@@ -111,7 +111,7 @@ SCENARIO(every_way_to_free_works)
         before = round == 10000 ? mallinfo2().uordblks : before;
         old_free(malloc(64));
         sized(malloc(64), 64);
-        sized(from_libc(64), 64);
+        sized(from_libc(640), 640);
         aligned(aligned_alloc(64, 64), 64, 64);
         second_name(second_realloc(malloc(16), 64));
         free(realloc(from_libc(16), 64));

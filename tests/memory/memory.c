@@ -69,50 +69,6 @@ SCENARIO(freed_but_one_in_a_thousand)
     CHECK(grown() < count / 1000 * (size_t)getpagesize() * 51 / 50 + HEAP / 25);
 }
 
-static void rebuild_until_learned(void)
-{
-    base = resident();
-    for (int round = 0; round < 3; round++)
-        fill_and_drain(64, 40 * MIB);
-}
-
-SCENARIO(rebuilding_stops_faulting)
-{
-    rebuild_until_learned();
-    long before = faults();
-    for (int round = 0; round < 10; round++)
-        fill_and_drain(64, 40 * MIB);
-    CHECK(faults() - before < 1000 && grown() > 30 * MIB);
-}
-
-SCENARIO(the_pattern_is_forgotten_on_hits_alone)
-{
-    rebuild_until_learned();
-    free(OPAQUE(malloc(64)));
-    usleep(1300000);
-    for (int i = 0; i < 200; i++)
-        free(OPAQUE(malloc(64)));
-    CHECK(grown() < 6 * MIB);
-}
-
-SCENARIO(an_old_release_is_no_pattern)
-{
-    base = resident();
-    fill_and_drain(64, 60 * MIB);
-    usleep(1200000);
-    fill_and_drain(64, 6 * MIB);
-    fill_and_drain(64, 60 * MIB);
-    CHECK(grown() < 12 * MIB);
-}
-
-SCENARIO(small_and_large_phases_share_memory)
-{
-    rebuild_until_learned();
-    for (int phase = 0; phase < 8; phase++)
-        fill_and_drain(phase % 2 ? 64 : 1000, 60 * MIB);
-    CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 90 * MIB);
-}
-
 static sem_t ready;
 
 static void *fill_and_sleep(void *chain)
@@ -149,6 +105,62 @@ SCENARIO(a_thousand_threads_stay_small)
     start_sleepers(1000, NULL);
     size_t stacks = 1000 * (size_t)getpagesize() * 3; /* two pages each, or three at -O0 */
     CHECK(grown() < stacks + 14 * MIB && mallinfo2().arena < 13 * MIB && huge() == 0);
+}
+
+static void *rebuild_and_sleep(void *nothing)
+{
+    for (size_t size = 16; size <= 2048; size *= 2)
+        for (int round = 0; round < 3; round++)
+            fill_and_drain(size, 900 * KIB);
+    sem_post(&ready);
+    pause();
+    return nothing;
+}
+
+SCENARIO(sleeping_threads_share_one_budget)
+{
+    sem_init(&ready, 0, 0);
+    base = resident();
+    for (int i = 0; i < 100; i++) {
+        start_thread(rebuild_and_sleep, NULL);
+        sem_wait(&ready);
+    }
+    malloc_trim(0);
+    CHECK(grown() < 30 * MIB);
+}
+
+SCENARIO(trim_gives_the_addresses_back_too)
+{
+    size_t before = proc_bytes("/proc/self/status", "VmData:");
+    for (int round = 0; round < 3; round++) {
+        fill_and_drain(64, 20 * MIB);
+        fill_and_drain(3000, 20 * MIB);
+    }
+    CHECK(malloc_trim(0) == 1 && proc_bytes("/proc/self/status", "VmData:") < before + 2 * MIB);
+}
+
+SCENARIO(large_blocks_are_still_mapped_one_by_one)
+{
+    for (int round = 0; round < 3; round++)
+        fill_and_drain(3000, 20 * MIB);
+    base = resident();
+    for (int i = 0; i < 1000; i++)
+        OPAQUE(calloc(1, 200 * KIB));
+    CHECK(grown() < 20 * MIB + 1000 * (size_t)getpagesize());
+}
+
+SCENARIO(buffers_between_lasting_records_go_back)
+{
+    void *buffers[16];
+    base = resident();
+    free(OPAQUE(malloc(8 * MIB))); /* glibc now takes such buffers from its heap */
+    for (int i = 0; i < 16; i++) {
+        buffers[i] = memset(malloc(4 * MIB), 1, 4 * MIB);
+        OPAQUE(malloc(2000));
+    }
+    for (int i = 16; i--;)
+        free(buffers[i]);
+    CHECK(grown() < 4 * MIB);
 }
 
 SCENARIO(a_consumer_hands_memory_back_to_the_producer)

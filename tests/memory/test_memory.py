@@ -1,12 +1,17 @@
 import pytest
-from harness import build, scenarios, succeed
+from harness import CHECKED, build, scenarios, succeed
 
 SOURCE = "memory/memory.c"
-ROUNDS = "memory/rounds.c"
+DECAY = "memory/decay.c"
 SHAPES = [name for name in scenarios(SOURCE) if name.startswith("freed_")]
+TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "rounds_stop_faulting"}
 
 
-@pytest.mark.parametrize("size", [16, 48, 128])
+def decay(*words, **options):
+    succeed(build(DECAY), *words, preload=CHECKED, **options)
+
+
+@pytest.mark.parametrize("size", [16, 48, 128, 1000])
 @pytest.mark.parametrize("name", SHAPES)
 def test_memory_goes_back(name, size):
     succeed(build(SOURCE), name, size)
@@ -17,16 +22,35 @@ def test_memory_stays_small(name):
     succeed(build(SOURCE), name)
 
 
-@pytest.mark.parametrize("size, kib", [(2000, 300), (3000, 4000), (30000, 100000)])
-@pytest.mark.parametrize("call", ["malloc", "calloc"])
-@pytest.mark.parametrize("where", ["main", "threads"])
-def test_rounds_of_large_blocks_stop_faulting(size, kib, call, where):
-    succeed(build(ROUNDS), "rounds_stop_faulting", size, kib, call, where)
+@pytest.mark.parametrize("size", [64, 3000])
+@pytest.mark.parametrize("name", sorted(set(scenarios(DECAY)) - TAKE_SETTINGS))
+def test_the_policy(name, size):
+    decay(name, size)
 
 
-@pytest.mark.parametrize("name", sorted(set(scenarios(ROUNDS)) - {"rounds_stop_faulting"}))
-def test_libcs_heap_still_shrinks(name):
-    succeed(build(ROUNDS), name)
+@pytest.mark.parametrize("size, kib", [(64, 20000), (2000, 300), (3000, 4000), (30000, 70000),
+                                       (100000, 195), (100000, 4000), (3 << 20, 12000)])
+@pytest.mark.parametrize("call", ["malloc", "calloc", "realloc", "memalign"])
+@pytest.mark.parametrize("where", ["main", "a thread"])
+def test_rounds_stop_faulting(size, kib, call, where):
+    decay("rounds_stop_faulting", size, kib, call, where)
+
+
+@pytest.mark.parametrize("size", [64, 3000])
+@pytest.mark.parametrize("setting, ms", [("0", 0), ("250ms", 250), ("2m", 120000)])
+def test_the_delay(size, setting, ms):
+    decay("the_delay_is_as_set", size, ms, PURGE_DELAY=setting)
+
+
+@pytest.mark.parametrize("size", [64, 3000, 4 << 20])
+@pytest.mark.parametrize("way, variables", [
+    ("environment", {"SGIPOOL_PURGE_DELAY": "never"}),
+    ("environment", {"MALLOC_TRIM_THRESHOLD_": "1000000000"}),
+    ("environment", {"GLIBC_TUNABLES": "glibc.malloc.check=0:glibc.malloc.trim_threshold=0x40000000"}),
+    ("mallopt", {}),
+])
+def test_memory_can_be_kept(size, way, variables):
+    decay("nothing_goes_back_by_itself", size, way, env={"MALLOC_MMAP_MAX_": "0", **variables})
 
 
 def test_a_small_process_stays_small():

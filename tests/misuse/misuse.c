@@ -145,5 +145,73 @@ SCENARIO(innocent_contents)
         block[7] = (uint16_t)value;
         free(OPAQUE(realloc(OPAQUE(block), 128)));
     }
+    for (uint64_t random = 1, count = 0; count < 1000000; count++) {
+        uint64_t *block = (uint64_t *)allocate();
+        block[0] = (uint64_t)pick(&random, UINT32_MAX) << 32 | count;
+        block[1] = block[0] + (count % 2 ? (uintptr_t)block : -(uintptr_t)block);
+        free(OPAQUE(block));
+    }
     name(allocate());
+}
+
+/* The rest are for blocks of libc's, whose faults either we or glibc may name. */
+static char *allocate_beside_a_busy_list(void)
+{
+    for (int round = 0; round < 3; round++)
+        fill_and_drain(number_argument(0), 4 * number_argument(0));
+    return allocate();
+}
+
+SCENARIO(libc_twice_onto_a_list)
+{
+    char *block = allocate_beside_a_busy_list();
+    free(OPAQUE(block));
+    free(block);
+}
+
+SCENARIO(libc_twice_while_it_is_held)
+{
+    char *block = allocate();
+    free(OPAQUE(block));
+    free(block);
+}
+
+/* The first free passes it to glibc, and the second finds a list with room. */
+SCENARIO(libc_once_to_glibc_and_once_to_a_list)
+{
+    for (size_t i = 0; i < 40; i++)
+        blocks[i] = allocate();
+    free(blocks[39]);
+    free(OPAQUE(blocks[20]));
+    free(blocks[30]);
+    free(blocks[10]);
+    allocate();
+    free(blocks[20]);
+}
+
+SCENARIO(libc_realloc_of_a_listed_block)
+{
+    char *block = allocate_beside_a_busy_list();
+    free(OPAQUE(block));
+    OPAQUE(realloc(block, 2 * number_argument(0)));
+}
+
+SCENARIO(libc_write_to_a_listed_block)
+{
+    char *block = allocate_beside_a_busy_list();
+    free(OPAQUE(block));
+    memset(block, 7, 8);
+    allocate();
+}
+
+SCENARIO(libc_interior_pointer)
+{
+    free((char *)OPAQUE(memset(allocate_beside_a_busy_list(), 0, 64)) + 32);
+}
+
+/* Too large for glibc's own cache, which does not look. */
+SCENARIO(overflow_into_the_next_header)
+{
+    char *block = allocate_beside_a_busy_list();
+    free(memset(block, 'A', malloc_usable_size(block) + 8));
 }

@@ -18,6 +18,16 @@ def test_misuse_aborts_with_one_line(name, fault, size):
     assert line.startswith("sgipool: ") and fault in line and f" at {done.stdout} " in line
 
 
+@pytest.mark.parametrize("name, size", [
+    *((name, size) for name in scenarios(SOURCE) if name.startswith("libc_")
+      for size in (200, 1024, 4096, 50000)),
+    ("overflow_into_the_next_header", 4096),
+])
+def test_misuse_of_libcs_blocks_still_aborts(name, size):
+    done = run(build(SOURCE), name, size)
+    assert done.returncode == -signal.SIGABRT and done.stderr
+
+
 def test_with_reports_on_the_call_is_named():
     done = run(build(SOURCE), "double_free_at_once", 32, OOM_HANDLER="report")
     assert done.returncode == -signal.SIGABRT

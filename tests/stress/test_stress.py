@@ -5,7 +5,7 @@ from harness import BUILD, ROOT, build, succeed
 
 SOURCE = "stress/stress.c"
 CORE = [source for source in sorted(ROOT.glob("src/*/*.c"))
-        if source.name != "next.c"]
+        if not source.name.startswith("next")]
 SANITIZERS = {
     # ThreadSanitizer lets a program map only in a few windows; this one starts at 64 GiB.
     "thread": ("-fsanitize=thread", "-DRANGE_WINDOW=0x1000000000"),

@@ -69,23 +69,20 @@ static void free_all_but_one_in(size_t kept)
     }
 }
 
-/* Grows into huge pages, thins, restores, purges, unmaps and maps again. */
+/* Grows into huge pages, purges pages, restores, purges, unmaps and maps again. */
 static _Noreturn void live_a_life(void)
 {
-    settings_read((char *[]){"SGIPOOL_SAMPLE=2M", NULL});
+    start_heap("SGIPOOL_SAMPLE=2M");
     libc.malloc = faulty_malloc;
     libc.malloc_trim = no_trim;
     sampler_start();
-    counters_start_metering();
-    pool_start(settings.max_size);
-    pace_start();
     refill_slots(BLOCKS);
     free_all_but_one_in(10000);
-    pool_trim(true);
+    route_trim(0);
     refill_slots(BLOCKS / 20);
-    const char *problem = pool_validate();
+    const char *problem = validate_heap();
     free_all_but_one_in(0);
-    _exit(problem || pool_validate() ? 3 : calls < failing_call ? UNREACHED : 0);
+    _exit(problem || validate_heap() ? 3 : calls < failing_call ? UNREACHED : 0);
 }
 
 static void fail_each_call(void)

@@ -1,9 +1,10 @@
 /* The pool by itself: each behaviour that it takes from SGI's allocator, and giving memory back. */
 #include "unit.h"
 
+#include "alloc/route.h"
 #include "base/gate.h"
-#include "pool/thread.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -11,8 +12,8 @@ static char *blocks[1 << 20];
 
 static char *take(size_t size)
 {
-    char *block = pool_alloc(class_for(size), REACH_HUGE);
-    assert_non_null(block);
+    char *block = sgipool_alloc(size);
+    assert_true(pool_owns(block));
     return block;
 }
 
@@ -25,14 +26,12 @@ static size_t take_bytes(size_t size, size_t bytes)
 
 static size_t listed(size_t size)
 {
-    return list_length(thread_list(thread_current(), class_for(size)));
+    return list_length(&thread_current()->cache.lists[class_for(size)]);
 }
 
 static void flush(void)
 {
-    assert_true(gate_enter());
-    thread_flush(thread_current());
-    gate_leave();
+    list_flush_all(thread_current());
 }
 
 UNIT(classes_step_by_8_and_waste_little)
@@ -62,13 +61,13 @@ UNIT(only_the_start_of_a_block_passes_for_one)
 
 UNIT(blocks_have_no_header_and_lists_run_through_them)
 {
-    pool_start(128);
+    start_heap(NULL);
     for (size_t size = 8; size <= 128; size += 8) {
         char *first = take(size), *second = take(size);
         assert_ptr_equal(second, first + size);
-        pool_free(first);
-        pool_free(second);
-        assert_ptr_equal(sgipool_next(second, chunk_secret, size), first);
+        sgipool_free_unsized(first);
+        sgipool_free_unsized(second);
+        assert_ptr_equal(sgipool_next(second, seal_secret, size), first);
         assert_null(memmem(second, size, &first, sizeof first)); /* the link is mangled */
         assert_ptr_equal(take(size), second);
     }
@@ -77,7 +76,7 @@ UNIT(blocks_have_no_header_and_lists_run_through_them)
 
 UNIT(first_refill_is_20_and_later_ones_grow)
 {
-    pool_start(128);
+    start_heap(NULL);
     for (size_t batch = 20; batch <= 160; batch *= 2) {
         take(32);
         assert_int_equal(listed(32), batch - 1);
@@ -88,7 +87,7 @@ UNIT(first_refill_is_20_and_later_ones_grow)
 
 UNIT(refill_comes_short_when_the_chunk_runs_out)
 {
-    pool_start(128);
+    start_heap(NULL);
     size_t count = take_bytes(128, (20 + 40 + 80 + 160) * 128UL);
     take(128);
     assert_int_equal(listed(128) + 1, CHUNK_SIZE / 128 - count);
@@ -97,10 +96,10 @@ UNIT(refill_comes_short_when_the_chunk_runs_out)
 
 UNIT(an_empty_chunk_serves_any_size)
 {
-    pool_start(128);
+    start_heap(NULL);
     char *small = take(16);
     take(48);
-    pool_free(small);
+    sgipool_free_unsized(small);
     flush();
     assert_ptr_equal(take(112), small);
     assert_heap_valid();
@@ -108,7 +107,7 @@ UNIT(an_empty_chunk_serves_any_size)
 
 UNIT(growth_is_twice_the_need_plus_a_sixteenth)
 {
-    pool_start(128);
+    start_heap(NULL);
     size_t steps = 0;
     for (size_t mapped = 0; mapped < 3 * MIB; take(64))
         if (range_figures.mapped != mapped) {
@@ -122,24 +121,23 @@ UNIT(growth_is_twice_the_need_plus_a_sixteenth)
 
 UNIT(a_refused_list_borrows_from_a_larger_one)
 {
-    pool_start(128);
+    start_heap(NULL);
     char *large = take(96);
     take(40);
-    pool_free(large);
+    sgipool_free_unsized(large);
     struct rlimit before, none = {1, RLIM_INFINITY};
     getrlimit(RLIMIT_DATA, &before);
     setrlimit(RLIMIT_DATA, &none);
-    void *grown = pool_alloc(class_for(32), REACH_GROW), *borrowed = pool_borrow(class_for(32), 16);
+    void *borrowed = sgipool_alloc(32);
     setrlimit(RLIMIT_DATA, &before);
-    assert_null(grown);
     assert_ptr_equal(borrowed, large); /* the 40-byte list is not aligned enough */
-    pool_free(borrowed);
+    sgipool_free_unsized(borrowed);
     assert_heap_valid();
 }
 
 UNIT(growth_steps_over_another_mapping)
 {
-    pool_start(128);
+    start_heap(NULL);
     char *obstacle = mmap(range_address(3), CHUNK_SIZE, PROT_READ,
                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
     take_bytes(64, 2 * MIB);
@@ -149,10 +147,10 @@ UNIT(growth_steps_over_another_mapping)
 
 UNIT(an_aged_heap_refills_in_address_order)
 {
-    pool_start(128);
+    start_heap(NULL);
     size_t count = take_bytes(64, CHUNK_SIZE);
     for (size_t i = 0; i < count / 2; i++)
-        pool_free(blocks[i * 7919 % (count / 2) * 2]);
+        sgipool_free_unsized(blocks[i * 7919 % (count / 2) * 2]);
     flush();
     for (size_t i = 0; i < count; i += 2)
         assert_ptr_equal(take(64), blocks[i]);
@@ -160,26 +158,26 @@ UNIT(an_aged_heap_refills_in_address_order)
 
 UNIT(capacity_follows_the_lists_use)
 {
-    pool_start(128);
+    start_heap(NULL);
     for (int round = 0; round < 6; round++)
         for (size_t i = 0, count = take_bytes(32, 32000); i < count; i++)
-            pool_free(blocks[i]);
+            sgipool_free_unsized(blocks[i]);
     assert_true(listed(32) >= 1000);
     for (size_t i = 0, count = take_bytes(32, 4 * MIB); i < count; i++)
-        pool_free(blocks[i * 7919 % count]);
-    assert_int_equal(thread_current()->habits[class_for(32)].capacity, LEAST_CAPACITY);
+        sgipool_free_unsized(blocks[i * 7919 % count]);
+    assert_int_equal(thread_current()->cache.lists[class_for(32)].capacity, LEAST_CAPACITY);
 }
 
 UNIT(pages_go_back_around_live_blocks_and_come_into_use_again)
 {
-    pool_start(4096);
+    start_heap("SGIPOOL_MAX_SIZE=4096");
     static const size_t sizes[] = {8, 24, 112, 3328};
     for (const size_t *size = sizes; size < sizes + COUNT_OF(sizes); size++) {
         size_t count = take_bytes(*size, 4 * MIB), stride = 100000 / *size;
         for (size_t i = 0; i < count; i++)
             if (i % stride)
-                pool_free(blocks[i]);
-        pool_trim(false);
+                sgipool_free_unsized(blocks[i]);
+        sgipool_trim();
         assert_heap_valid();
         assert_true(range_figures.resident <= (count / stride + 1) * 2 * os_page_size);
         for (size_t i = 0; i < count; i++) {
@@ -189,24 +187,24 @@ UNIT(pages_go_back_around_live_blocks_and_come_into_use_again)
         assert_heap_valid();
         for (size_t i = 0; i < count; i++) {
             assert_true(blocks[i][0] == (char)i && blocks[i][*size - 1] == (char)i);
-            pool_free(blocks[i]);
+            sgipool_free_unsized(blocks[i]);
         }
-        pool_trim(true);
+        sgipool_trim();
         assert_int_equal(range_figures.resident + range_figures.mapped, 0);
     }
 }
 
 UNIT(a_closed_gate_turns_refills_away_and_defers_spills)
 {
-    pool_start(128);
+    start_heap(NULL);
     size_t count = take_bytes(64, MIB);
     gate_before_fork();
-    assert_null(pool_alloc(class_for(16), REACH_GROW));
+    assert_false(list_refill(thread_current(), class_for(16), FROM_NEW_PAGES));
     for (size_t i = 0; i < count; i++)
-        pool_free(blocks[i]);
+        sgipool_free_unsized(blocks[i]);
     gate_after_fork_in_parent();
-    pool_trim(false);
-    assert_int_equal(pool_bytes_out(), 0);
+    sgipool_trim();
+    assert_int_equal(range_figures.resident, 0);
     assert_heap_valid();
 }
 
@@ -227,18 +225,79 @@ UNIT(a_child_tidies_up_before_it_opens_the_gate)
 
 UNIT(a_seal_alone_is_no_double_free)
 {
-    pool_start(128);
+    start_heap(NULL);
     char *block = take(16);
     sgipool_set_next(block, 0, NULL, 16);
-    pool_free(block);
+    sgipool_free_unsized(block);
     assert_ptr_equal(take(16), block);
+}
+
+UNIT(every_listed_size_has_a_class_that_fits_it_closely)
+{
+    for (size_t size = 1; size <= GREATEST_LISTED; size++) {
+        size_t id = list_for_libc_request(size), held = list_block_size(id);
+        assert_true(id < SGIPOOL_LIST_COUNT && held >= size && held <= size + size / 16 + 24);
+        assert_int_equal(list_for_round(held - HEADER_SIZE), id);
+        assert_true(size < 32 || size & (size - 1) || held == size + HEADER_SIZE);
+    }
+}
+
+static void *take_from_another_shard(void *size)
+{
+    return take((uintptr_t)size);
+}
+
+static bool another_thread_gets_our_blocks(void)
+{
+    pthread_t thread;
+    void *block;
+    pthread_create(&thread, NULL, take_from_another_shard, (void *)64);
+    pthread_join(thread, &block);
+    return shard_owns(shards, chunk_of(block));
+}
+
+UNIT(a_shard_shares_free_blocks_only_if_it_has_plenty)
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    size_t count = take_bytes(64, 4 * MIB);
+    sgipool_free_unsized(blocks[0]);
+    flush();
+    assert_false(another_thread_gets_our_blocks());
+    sgipool_trim();
+    for (size_t i = 2; i < count; i += 2)
+        sgipool_free_unsized(blocks[i]);
+    for (size_t i = 0; i < 100; i++)
+        take(64);
+    assert_true(another_thread_gets_our_blocks());
+}
+
+UNIT(a_purge_goes_in_bounded_steps)
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    for (size_t i = 0, count = take_bytes(128, 64 * MIB); i < count; i++)
+        sgipool_free_unsized(blocks[i]);
+    assert_in_range(pool_purge(SIZE_MAX, false), MIB, 12 * MIB);
+    assert_heap_valid();
+}
+
+UNIT(free_still_hits_beside_purged_pages)
+{
+    start_heap(NULL);
+    size_t count = take_bytes(64, CHUNK_SIZE);
+    for (size_t i = 2; i < count; i++)
+        sgipool_free_unsized(blocks[i]);
+    sgipool_trim();
+    assert_int_equal(range_figures.resident, os_page_size);
+    assert_non_null(route_pool_list(sgipool_thread_cache, sgipool_tag_of(&range, blocks[0]), blocks[0]));
+    assert_ptr_equal(take(64), blocks[2]);
+    assert_int_equal(range_figures.resident, os_page_size);
 }
 
 UNIT(the_validator_notices_damage)
 {
-    pool_start(128);
+    start_heap(NULL);
     char *block = take(64);
-    pool_free(block);
+    sgipool_free_unsized(block);
     block[3] ^= 1;
     assert_non_null(pool_validate());
     block[3] ^= 1;

@@ -12,7 +12,10 @@
 #include <cmocka.h>
 
 #include "base/os.h"
-#include "pool/pool.h"
+#include "base/settings.h"
+#include "cache/list.h"
+#include "cache/validate.h"
+#include "decay/decay.h"
 
 static struct CMUnitTest units[64];
 static size_t unit_count;
@@ -25,7 +28,20 @@ static size_t unit_count;
     }                                                                                              \
     static void name(void **state __attribute__((unused)))
 
-#define assert_heap_valid() assert_string_equal(pool_validate() ?: "valid", "valid")
+#define assert_heap_valid() assert_string_equal(validate_heap() ?: "valid", "valid")
+
+/* What the library's constructor does, with at most one setting. */
+static inline void start_heap(char *setting)
+{
+    char *environment[] = {setting, NULL};
+    settings_read(environment);
+    seal_start();
+    pool_start(settings.max_size);
+    decay_start(environment);
+    ledger_start(environment);
+    list_ids_start(settings.max_size);
+    thread_start();
+}
 
 int main(int argc, char **argv)
 {

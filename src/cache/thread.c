@@ -1,22 +1,21 @@
-#include "pool/thread.h"
+#include "cache/thread.h"
 
 #include "base/gate.h"
+#include "cache/list.h"
 
 #include <pthread.h>
 
-#define SLAB_SIZE (64 * KIB)
-enum { BUCKET_BITS = 8 };
-/* Prefetchers roam within 4 KiB, and would pull a neighbour's lists away from its core. Only the
- * first caches get that much room, so that a thousand threads stay small. */
-enum { PREFETCH_SPAN = 4096, SPACED_CACHES = 64 };
+enum { BUCKET_BITS = 8, SLAB_CACHES = 8 };
 
-const struct sgipool_cache thread_no_cache;
+/* Prefetchers roam within 4 KiB, and would pull a neighbour's lists away from its core. */
+#define CACHE_STRIDE round_up(sizeof(struct thread), 4 * KIB)
+_Static_assert(offsetof(struct thread, cache.lists[FIRST_CLASS + STEPPED_SIZES / CLASS_STEP]) <= 4 * KIB,
+               "the default pool's lists lie on the first page");
 
-THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
-static THREAD_LOCAL bool finished;
+struct sgipool_cache thread_no_cache;
 
-size_t thread_class_end;
-void (*thread_exit_hook)(void);
+THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = &thread_no_cache;
+static THREAD_LOCAL bool is_exiting, finished;
 
 static struct {
     struct lock lock;
@@ -24,7 +23,7 @@ static struct {
     pthread_key_t exit_key;
     struct thread *unused, *newest;
     char *slab;
-    size_t slab_left, made;
+    size_t slab_left;
     struct thread *buckets[1 << BUCKET_BITS];
 } registry;
 
@@ -44,22 +43,15 @@ static struct thread **find(const void *owner)
 
 static struct thread *make(void)
 {
-    size_t size = round_up(offsetof(struct thread, cache.lists) +
-                               thread_class_end * sizeof(struct sgipool_list),
-                           registry.made < SPACED_CACHES ? PREFETCH_SPAN : _Alignof(struct thread));
-    if (registry.slab_left < sizeof(struct thread)) {
-        if (!(registry.slab = os_map(SLAB_SIZE)))
+    if (!registry.slab_left) {
+        if (!(registry.slab = os_map(SLAB_CACHES * CACHE_STRIDE)))
             return NULL;
-        registry.slab_left = SLAB_SIZE;
+        registry.slab_left = SLAB_CACHES;
     }
-    struct thread *thread = (struct thread *)registry.slab;
-    registry.made++;
-    registry.slab += size;
-    registry.slab_left -= size;
-    thread->cache.secret = chunk_secret;
-    for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
-        list_start(thread_list(thread, class_id));
-    thread->made_after = registry.newest;
+    struct thread *thread = (struct thread *)(registry.slab + --registry.slab_left * CACHE_STRIDE);
+    thread->cache.secret = seal_secret;
+    thread->cache.reads_headers = libc.kind == LIBC_GLIBC;
+    thread->older = registry.newest;
     /* Pairs with the acquire in thread_newest. */
     __atomic_store_n(&registry.newest, thread, __ATOMIC_RELEASE);
     return thread;
@@ -88,63 +80,61 @@ static struct thread *enrol(const void *owner)
         return NULL;
     thread->next = NULL;
     thread->owner = owner;
-    thread->home = quietest_shard();
-    ADJUST(thread->home->threads, 1);
+    thread->pool.home = quietest_shard();
+    LOCKED_ADD(thread->pool.home->threads, 1);
     return *place = thread;
 }
 
 static void withdraw(struct thread *thread)
 {
     *find(thread->owner) = thread->next;
-    ADJUST(thread->home->threads, -1);
+    LOCKED_ADD(thread->pool.home->threads, -1);
     thread->owner = NULL;
     thread->next = registry.unused;
     registry.unused = thread;
 }
 
-void thread_flush(struct thread *thread)
-{
-    for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
-        list_flush(thread_list(thread, class_id));
-}
-
 /* The key's value may be a dead thread's: glibc does not clear one that was set after the last
  * round of destructors. During a fork the cache stays enrolled, for the next thread at this
- * address. */
+ * address. Other keys' destructors free too, so the cache lasts until the next round. */
 static void at_thread_exit(void *value)
 {
     (void)value;
     struct thread *thread = thread_current();
+    if (thread)
+        list_flush_all(thread);
+    if (thread && !is_exiting) {
+        is_exiting = true;
+        pthread_setspecific(registry.exit_key, thread);
+        return;
+    }
     finished = true;
-    sgipool_thread_cache = (struct sgipool_cache *)&thread_no_cache;
-    if (thread_exit_hook)
-        thread_exit_hook();
+    sgipool_thread_cache = &thread_no_cache;
+    if (thread)
+        libc_before_thread_exit();
     if (!thread || !gate_enter())
         return;
-    thread_flush(thread);
     lock_acquire(&registry.lock);
     withdraw(thread);
     lock_release(&registry.lock);
     gate_leave();
 }
 
-void thread_start(size_t largest)
+void thread_start(void)
 {
-    if (!largest || pthread_key_create(&registry.exit_key, at_thread_exit) != 0)
+    if (pthread_key_create(&registry.exit_key, at_thread_exit) != 0)
         return;
-    thread_class_end = class_for(max_size(round_up(largest, MALLOC_ALIGNMENT), STEPPED_SIZES)) + 1;
-    /* Pairs with the acquire in thread_get, for threads that are older than start-up. */
+    /* Pairs with the acquire in thread_enrol, for threads that are older than start-up. */
     __atomic_store_n(&registry.started, true, __ATOMIC_RELEASE);
 }
 
-struct thread *thread_get(void)
+struct thread *thread_enrol(void)
 {
-    struct thread *thread = thread_current();
-    if (LIKELY(thread) || finished || !__atomic_load_n(&registry.started, __ATOMIC_ACQUIRE) ||
-        !gate_enter())
-        return thread;
+    if (finished || !__atomic_load_n(&registry.started, __ATOMIC_ACQUIRE) ||
+        libc.kind == LIBC_STAND_IN || !gate_enter())
+        return NULL;
     lock_acquire(&registry.lock);
-    thread = enrol(&sgipool_thread_cache);
+    struct thread *thread = enrol(&sgipool_thread_cache);
     lock_release(&registry.lock);
     gate_leave();
     if (thread) {
@@ -162,11 +152,10 @@ struct thread *thread_newest(void)
 /* Other threads' lists may be half updated, so their blocks are lost to the child. */
 void thread_after_fork_in_child(void)
 {
-    for (struct thread *thread = registry.newest; thread; thread = thread->made_after) {
+    for (struct thread *thread = registry.newest; thread; thread = thread->older) {
         if (!thread->owner || thread->owner == &sgipool_thread_cache)
             continue;
-        for (size_t class_id = FIRST_CLASS; class_id < thread_class_end; class_id++)
-            list_start(thread_list(thread, class_id));
+        list_abandon_all(thread);
         withdraw(thread);
     }
 }

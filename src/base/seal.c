@@ -1,0 +1,19 @@
+#include "base/seal.h"
+
+#include "base/os.h"
+#include "base/output.h"
+
+/* Text, pointers and common numbers never start with the bits 100, so the mark is rare. */
+#define SECRET_TOP ((uint64_t)1 << 63)
+
+uint64_t seal_secret = SECRET_TOP | 0x1d6b3a59c4e27f81; /* no block is sealed before start-up */
+
+void seal_start(void)
+{
+    seal_secret = os_random('s') >> 3 | SECRET_TOP;
+}
+
+void seal_report_damage(const void *block)
+{
+    output_fault("corrupted free list (write after free or double free)", block);
+}

@@ -1,0 +1,73 @@
+/* The slow side of a thread's free lists: refills, spills, and the capacity that follows from them.
+ * A list of the pool's refills and spills in batches. One of libc's blocks only keeps what the thread
+ * frees. Each list has a small capacity for nothing; more comes out of one budget for the process. */
+#pragma once
+
+#include "cache/list_id.h"
+#include "cache/thread.h"
+
+enum {
+    FIRST_REFILL = 20, /* SGI's batch */
+    LEAST_CAPACITY = 128,
+    GREATEST_CAPACITY = 32768,
+};
+
+/* In bytes. decay.c sets it. */
+extern HIDDEN size_t list_budget;
+
+void list_start(struct thread *thread, size_t id);
+
+/* Refills an empty list of the pool's. False if the source has no block. */
+bool list_refill(struct thread *thread, size_t id, enum source source);
+/* For a request that found a list of libc's blocks empty. Returns the size to ask libc for. */
+size_t list_note_miss(struct thread *thread, size_t id, size_t size);
+/* Frees a live block to a list that is full. */
+void list_overflow(struct thread *thread, size_t id, void *block);
+
+/* Empties the lists that have been used little since the last review, and halves the others if the
+ * thread has more than its share of the budget. */
+void list_review(struct thread *thread);
+/* Empties all of them. */
+void list_flush_all(struct thread *thread);
+/* Forgets their blocks, without reading them. */
+void list_abandon_all(struct thread *thread);
+
+/* Snapshots, if the list is another thread's. */
+size_t list_length(const struct sgipool_list *list);
+uint64_t list_requests(const struct sgipool_list *list);
+
+ALWAYS_INLINE struct sgipool_list *list_get(struct thread *thread, size_t id)
+{
+    if (UNLIKELY(!thread->cache.lists[id].size))
+        list_start(thread, id);
+    return &thread->cache.lists[id];
+}
+
+/* Counts a request that has missed. False if the countdown has ended. */
+ALWAYS_INLINE bool list_count(struct sgipool_list *list)
+{
+    if (UNLIKELY(!list->countdown))
+        return false;
+    list->countdown--;
+    list->room--;
+    return true;
+}
+
+/* Counts the request that ended the countdown, and allows this many more. */
+ALWAYS_INLINE void list_restart_countdown(struct sgipool_list *list, uint8_t period)
+{
+    list->requests += list->period + 1U;
+    list->countdown = list->period = period;
+    list->room += period;
+}
+
+/* Takes a block for a request that has been counted. NULL if the list is empty. */
+ALWAYS_INLINE void *list_take(struct thread *thread, struct sgipool_list *list)
+{
+    void *block = sgipool_unlink(&thread->cache, list, list->size);
+    if (block)
+        list->room++;
+    else if (UNLIKELY(list->head))
+        seal_report_damage(list->head);
+    return block;
+}

@@ -1,0 +1,62 @@
+/* Which of a thread's lists serves a size. The pool's classes come first. The others hold blocks of
+ * libc's, in steps of 16 bytes up to 512 and then 16 to each doubling. Each of those classes fits a
+ * round number of bytes exactly, so that powers of two waste nothing. */
+#pragma once
+
+#include "libc/header.h"
+#include "pool/size_class.h"
+
+#define GREATEST_LISTED MIB
+
+enum { FIRST_LIBC_LIST = TAG_COUNT, TABLED_SIZES = 4096 };
+
+/* For malloc's hit, by (size + 7) / 8. Before start-up all are 0, a list that always misses. */
+extern HIDDEN uint8_t list_ids[TABLED_SIZES / 8 + 1];
+/* SGIPOOL_MAX_SIZE, rounded up to 8; 0 before start-up. */
+extern HIDDEN size_t list_greatest_pooled;
+
+void list_ids_start(size_t max_size);
+
+/* The greatest class whose requests a block can serve. round is its size less one BLOCK_STEP. */
+ALWAYS_INLINE size_t list_for_round(size_t round)
+{
+    size_t shift = (63 ^ (size_t)__builtin_clzl(round | 256)) - 4; /* leaves the top five bits */
+    return FIRST_LIBC_LIST + (shift - 4) * 16 + (round >> shift);
+}
+
+/* The least class of libc's for a request of up to GREATEST_LISTED bytes. */
+ALWAYS_INLINE size_t list_for_libc_request(size_t size)
+{
+    return list_for_round(max_size(size, LEAST_BLOCK - HEADER_SIZE) - HEADER_SIZE - 1) + 1;
+}
+
+/* The greatest request that the list serves. */
+ALWAYS_INLINE size_t list_block_size(size_t id)
+{
+    if (id < FIRST_LIBC_LIST)
+        return size_classes[id].size;
+    size_t place = id - FIRST_LIBC_LIST, doublings = excess(place / 16, 1);
+    return ((place - doublings * 16) << (doublings + 4)) + HEADER_SIZE;
+}
+
+/* For a size above TABLED_SIZES. */
+ALWAYS_INLINE size_t list_for_large(size_t size)
+{
+    return size <= GREATEST_LISTED ? list_for_libc_request(size) : 0;
+}
+
+/* 0 if there is none. */
+ALWAYS_INLINE size_t list_for_malloc(size_t size)
+{
+    return LIKELY(size <= TABLED_SIZES) ? PEEK(list_ids[(size + 7) / 8]) : list_for_large(size);
+}
+
+/* The list for a pointer that the program has passed in, if the next malloc is glibc's. 0 unless it
+ * looks like a block of a heap and of a listed size. */
+ALWAYS_INLINE size_t list_for_libc_block(const void *block)
+{
+    size_t round = (header_word(block) & ~(size_t)(LOWER_IN_USE | IN_THREAD_ARENA)) - BLOCK_STEP;
+    return LIKELY((round | (uintptr_t)block) % BLOCK_STEP == 0) && LIKELY(round - 1 < GREATEST_LISTED)
+               ? list_for_round(round)
+               : 0;
+}

@@ -1,0 +1,292 @@
+/* The pool and libc's heap each keep what they have earned: memory that they gave back and then
+ * needed again within the delay. Beyond that they share one allowance, and the rest goes back at
+ * once. Earned memory is lost when it has gone unused for the delay, or when the other heap grows
+ * and the two together would hold more than the program has ever needed. */
+#include "decay/decay.h"
+
+#include "base/lock.h"
+#include "base/settings.h"
+#include "cache/list.h"
+#include "libc/trim.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define BASE_ALLOWANCE (2 * MIB)
+#define BASE_LIST_BUDGET (6 * MIB)
+#define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
+
+enum {
+    ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of what is in use */
+    LIST_DIVISOR = 16,     /* and the lists' budget this one */
+    LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
+    EARNED_DELAYS = 8,     /* earnings lapse if nothing has been idle for this many delays */
+    LEAST_REVIEW_MS = 100,
+    /* What a trim may spend on visiting holes: this for each MiB that it gains, and a base. */
+    NS_PER_MIB = 100000,
+    EARLY_BASE_NS = 1000000,
+    OVERDUE_BASE_NS = 18000000,
+};
+
+enum side { POOL, LIBC, SIDES };
+
+/* A heap as it is now, in bytes. */
+struct heap {
+    size_t resident, idle, given_back;
+};
+
+/* What we remember of it. */
+struct account {
+    size_t earned;
+    size_t unused;    /* idle for the whole delay, as of the last tick of the clock */
+    size_t postponed; /* too dear to trim before the next tick */
+    size_t regainable; /* given back lately: growth by this much is earned */
+    size_t grown, given_back; /* totals since the start, as last seen */
+    uint64_t moved_at, idle_at;
+};
+
+/* Written under the lock, which is held across calls to libc and so is outside the gate. Nobody
+ * waits for it but malloc_trim and a refused request. */
+static struct {
+    struct lock lock;
+    uint64_t deadline; /* of the clock's next tick; a tick is 1 / PEAK_TICKS of the delay */
+    uint64_t reviews, review_at;
+    size_t most_needed;
+    struct account accounts[SIDES];
+} state CACHE_ALIGNED;
+
+static struct recent_peak pool_peak CACHE_ALIGNED;
+static THREAD_LOCAL volatile bool has_lock;
+
+static void read_heaps(struct heap heaps[SIDES])
+{
+    heaps[POOL] = (struct heap){PEEK(range_figures.resident), PEEK(range_figures.idle),
+                                PEEK(range_figures.given_back)};
+    heaps[LIBC] = (struct heap){PEEK(region_totals.touched), PEEK(ledger_may_hold) ? trim_idle() : 0,
+                                PEEK(region_given_back)};
+}
+
+static size_t in_use(const struct heap *heap)
+{
+    return excess(heap->resident, heap->idle);
+}
+
+static size_t allowance(const struct heap heaps[SIDES])
+{
+    return BASE_ALLOWANCE + (in_use(&heaps[POOL]) + in_use(&heaps[LIBC])) / ALLOWANCE_DIVISOR;
+}
+
+static size_t growth(const struct heap heaps[SIDES], enum side side)
+{
+    return excess(heaps[side].resident + heaps[side].given_back, PEEK(state.accounts[side].grown));
+}
+
+/* The idle bytes to which a heap has no claim of its own. */
+static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
+{
+    const struct account *account = &state.accounts[side];
+    size_t claim = max_size(PEEK(account->earned), PEEK(ledger_trim_threshold));
+    return excess(heaps[side].idle, claim + PEEK(account->postponed));
+}
+
+static size_t due(const struct heap heaps[SIDES])
+{
+    if (settings.purge_delay == PURGE_NEVER)
+        return 0;
+    return excess(unclaimed(heaps, POOL) + unclaimed(heaps, LIBC), allowance(heaps));
+}
+
+static void limit_earnings(enum side side, size_t most)
+{
+    POKE(state.accounts[side].earned, min_size(state.accounts[side].earned, most));
+}
+
+static void note_movements(const struct heap heaps[SIDES], enum side side, uint64_t now)
+{
+    struct account *account = &state.accounts[side];
+    size_t grew = growth(heaps, side), gave = heaps[side].given_back - account->given_back;
+    if (now - account->moved_at >= settings.purge_delay)
+        account->regainable = 0;
+    size_t regained = min_size(grew, account->regainable);
+    account->regainable += gave - regained;
+    if (gave || regained)
+        account->moved_at = now;
+    if (regained)
+        account->idle_at = now;
+    POKE(account->earned, account->earned + regained);
+    POKE(account->grown, account->grown + grew);
+    account->given_back = heaps[side].given_back;
+    if (!grew)
+        return;
+    /* A heap grows only when what it holds does not serve, so it needs all of that. */
+    size_t needed = heaps[side].resident + in_use(&heaps[!side]);
+    state.most_needed = max_size(state.most_needed, needed);
+    if (heaps[!side].idle > state.most_needed - needed + allowance(heaps))
+        limit_earnings(!side, state.most_needed - needed);
+}
+
+static void note_unused(const struct heap heaps[SIDES], enum side side, size_t unused, uint64_t now)
+{
+    struct account *account = &state.accounts[side];
+    if (heaps[side].idle > allowance(heaps))
+        account->idle_at = now;
+    if ((now - account->idle_at) / EARNED_DELAYS > settings.purge_delay)
+        limit_earnings(side, 0);
+    account->unused = unused > allowance(heaps) / 2 ? unused : 0;
+    POKE(account->postponed, 0);
+    /* What was needed during the delay may have been in use, or idle and earned. */
+    if (account->unused)
+        limit_earnings(side, excess(account->earned, unused));
+}
+
+static void advance_clock(const struct heap heaps[SIDES], uint64_t now)
+{
+    uint64_t delay = settings.purge_delay == PURGE_NEVER ? 1000 : settings.purge_delay;
+    uint64_t tick = max_size(delay / PEAK_TICKS, 1), ticks = (now - state.deadline) / tick + 1;
+    POKE(state.deadline, state.deadline + ticks * tick);
+    peak_advance(&pool_peak, ticks, in_use(&heaps[POOL]));
+    trim_advance(ticks);
+    note_unused(heaps, POOL, excess(heaps[POOL].resident, peak_read(&pool_peak)), now);
+    note_unused(heaps, LIBC, trim_unused(), now);
+    if (now >= state.review_at) {
+        state.review_at = now + max_size(delay, LEAST_REVIEW_MS);
+        POKE(state.reviews, state.reviews + 1);
+    }
+}
+
+static void set_list_budget(size_t used)
+{
+    size_t budget = BASE_LIST_BUDGET + used / LIST_DIVISOR;
+    POKE(list_budget, settings.limit ? min_size(budget, settings.limit / LIMIT_DIVISOR) : budget);
+}
+
+/* A trim takes all or nothing, and may stop the program for long. It waits while it would cost more
+ * than it brings, and may cost somewhat more once the memory has gone unused. */
+static void trim_libc(void)
+{
+    struct account *account = &state.accounts[LIBC];
+    struct trim_survey survey = trim_survey();
+    struct heap heaps[SIDES];
+    read_heaps(heaps);
+    if (!due(heaps) || unclaimed(heaps, LIBC) < unclaimed(heaps, POOL))
+        return;
+    uint64_t worth =
+        survey.gain / MIB * NS_PER_MIB + (account->unused ? OVERDUE_BASE_NS : EARLY_BASE_NS);
+    if (survey.cost_ns <= worth) {
+        trim_now(0);
+        account->unused = 0;
+        return;
+    }
+    if (account->unused && survey.cost_ns - survey.sorting_ns <= worth)
+        trim_sort();
+    POKE(account->postponed, account->postponed + unclaimed(heaps, LIBC));
+}
+
+static bool step(uint64_t now)
+{
+    struct heap heaps[SIDES];
+    read_heaps(heaps);
+    note_movements(heaps, POOL, now);
+    note_movements(heaps, LIBC, now);
+    if (now >= state.deadline)
+        advance_clock(heaps, now);
+    set_list_budget(in_use(&heaps[POOL]) + in_use(&heaps[LIBC]));
+    if (!due(heaps))
+        return false;
+    /* Pages that stayed idle inside chunks in use can serve one size only, so those go first. */
+    if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
+        trim_libc();
+    else if (!pool_purge(due(heaps), state.accounts[POOL].unused))
+        return false;
+    read_heaps(heaps);
+    note_movements(heaps, POOL, now);
+    note_movements(heaps, LIBC, now);
+    return due(heaps);
+}
+
+static bool has_work(uint64_t now)
+{
+    struct heap heaps[SIDES];
+    read_heaps(heaps);
+    peak_note(&pool_peak, in_use(&heaps[POOL]));
+    return now >= PEEK(state.deadline) || due(heaps) ||
+           growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH;
+}
+
+bool decay_tick(uint64_t now)
+{
+    if (UNLIKELY(has_lock))
+        return false;
+    struct thread *thread = thread_current();
+    bool more = false;
+    if (UNLIKELY(has_work(now)) && (has_lock = lock_try(&state.lock))) {
+        int saved = errno;
+        more = step(now);
+        lock_release(&state.lock);
+        has_lock = false;
+        errno = saved;
+    }
+    if (thread && UNLIKELY(thread->reviewed != PEEK(state.reviews))) {
+        int saved = errno;
+        thread->reviewed = PEEK(state.reviews);
+        if (settings.purge_delay != PURGE_NEVER)
+            list_review(thread);
+        errno = saved;
+    }
+    return more;
+}
+
+static bool give_back_all(size_t pad, bool always)
+{
+    if (has_lock)
+        return false;
+    int saved = errno;
+    if (thread_current())
+        list_flush_all(thread_current());
+    size_t before = PEEK(range_figures.given_back);
+    pool_trim();
+    has_lock = true;
+    lock_acquire(&state.lock);
+    bool gave = false;
+    if (always || trim_has_news()) {
+        trim_survey();
+        gave = trim_now(pad);
+    }
+    for (enum side side = 0; side < SIDES; side++)
+        limit_earnings(side, 0);
+    lock_release(&state.lock);
+    has_lock = false;
+    errno = saved;
+    return gave || PEEK(range_figures.given_back) != before;
+}
+
+bool decay_trim(size_t pad)
+{
+    return give_back_all(pad, true);
+}
+
+void decay_reclaim(void)
+{
+    give_back_all(0, false);
+}
+
+void decay_keep_at_least(size_t bytes)
+{
+    POKE(ledger_trim_threshold, min_size(bytes, PTRDIFF_MAX));
+}
+
+/* The program may have called mallopt already. */
+void decay_start(char *const *environment)
+{
+    const char *threshold = libc_tunable(environment, "trim_threshold", "MALLOC_TRIM_THRESHOLD_");
+    if (threshold && !PEEK(ledger_trim_threshold))
+        decay_keep_at_least(strtoull(threshold, NULL, 0));
+    POKE(ledger_purges, settings.purge_delay != PURGE_NEVER);
+    set_list_budget(0);
+}
+
+void decay_after_fork_in_child(void)
+{
+    if (!has_lock)
+        state.lock = (struct lock){0};
+}

@@ -1,0 +1,20 @@
+/* When idle memory goes back: the one policy for the pool, libc's heap and the threads' lists.
+ * There is no thread, so all of it happens inside these calls. They keep errno, and are made with no
+ * lock held. */
+#pragma once
+
+#include "base/compiler.h"
+
+void decay_start(char *const *environment);
+void decay_after_fork_in_child(void);
+
+/* Gives back a bounded step of what is due. Returns whether more is. */
+bool decay_tick(uint64_t now_ms);
+
+/* The program has set glibc's trim threshold. */
+void decay_keep_at_least(size_t bytes);
+
+/* Gives back all that can go, for malloc_trim. Returns whether there was any. */
+bool decay_trim(size_t pad);
+/* The same when a request has been refused. It spares libc a trim that can bring nothing new. */
+void decay_reclaim(void);

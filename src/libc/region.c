@@ -1,0 +1,82 @@
+#include "libc/region.h"
+
+#include "base/os.h"
+
+struct heap_counts region_totals CACHE_ALIGNED;
+size_t region_given_back;
+
+/* The releases that publish a record pair with the acquires that read these. */
+static struct region *buckets[64], *newest;
+
+struct region *region_newest(void)
+{
+    return __atomic_load_n(&newest, __ATOMIC_ACQUIRE);
+}
+
+static struct region *search(struct region *region, uintptr_t key)
+{
+    while (region && region->key != key)
+        region = region->next_in_bucket;
+    return region;
+}
+
+struct region *region_find(uintptr_t key)
+{
+    struct region **bucket = &buckets[key % COUNT_OF(buckets)];
+    struct region *first = __atomic_load_n(bucket, __ATOMIC_ACQUIRE), *found = search(first, key);
+    struct region *made = found ? NULL : os_map(sizeof *made);
+    if (!made)
+        return found;
+    made->key = key;
+    made->low = UINTPTR_MAX;
+    do {
+        if ((found = search(first, key))) {
+            os_unmap(made, sizeof *made);
+            return found;
+        }
+        made->next_in_bucket = first;
+    } while (!__atomic_compare_exchange_n(bucket, &first, made, false, __ATOMIC_ACQ_REL,
+                                          __ATOMIC_ACQUIRE));
+    struct region *older = region_newest();
+    do
+        made->older = older;
+    while (!__atomic_compare_exchange_n(&newest, &older, made, false, __ATOMIC_ACQ_REL,
+                                        __ATOMIC_ACQUIRE));
+    return made;
+}
+
+/* Whatever the races, the total stays the sum of its parts. Returns the change. */
+static size_t set_part(size_t *part, size_t *total, size_t value)
+{
+    if (PEEK(*part) == value)
+        return 0;
+    size_t change = value - __atomic_exchange_n(part, value, __ATOMIC_RELAXED);
+    ATOMIC_ADD(*total, change);
+    return change;
+}
+
+void region_count_resident(struct region *region, size_t touched, size_t pinned)
+{
+    size_t fall = not_negative(-set_part(&region->counts.touched, &region_totals.touched, touched));
+    set_part(&region->counts.pinned, &region_totals.pinned, pinned);
+    if (fall)
+        ATOMIC_ADD(region_given_back, fall);
+}
+
+/* glibc fills holes before it grows. So a region grows when live bytes pass what was touched, or
+ * when blocks land beyond its bounds because no hole would take them. */
+size_t region_count(struct region *region, size_t bytes)
+{
+    ATOMIC_ADD(region_totals.live, bytes);
+    size_t live = not_negative(ATOMIC_ADD(region->counts.live, bytes));
+    size_t span = excess(PEEK(region->high), PEEK(region->low)), wider = 0;
+    if (span > PEEK(region->span_counted))
+        wider = excess(span, __atomic_exchange_n(&region->span_counted, span, __ATOMIC_RELAXED));
+    size_t before = PEEK(region->counts.touched), touched = max_size(before + wider, live);
+    if (touched != before)
+        set_part(&region->counts.touched, &region_totals.touched, touched);
+    if (PEEK(region->counts.pinned) > touched - live)
+        set_part(&region->counts.pinned, &region_totals.pinned, touched - live);
+    peak_note(&region->peak, live);
+    return touched - before;
+}

@@ -1,0 +1,234 @@
+/* When idle memory goes back. These run under the checked build, whose clock they set; it stands
+ * still otherwise. The first argument is the SIZE of a block. */
+#include "check.h"
+
+#include <dlfcn.h>
+#include <semaphore.h>
+
+#define HEAP (40 * MIB)
+#define LITTLE (6 * MIB)
+
+static uint64_t *clock_ms;
+static size_t base, size, bytes = HEAP;
+static const char *call = "malloc";
+
+static void begin(void)
+{
+    CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
+    *clock_ms = (uint64_t)1 << 40;
+    size = number_argument(0);
+    free(OPAQUE(malloc(32)));
+    base = resident();
+}
+
+static bool is_kept(void)
+{
+    return resident() > base + HEAP / 4 * 3;
+}
+
+static bool is_gone(void)
+{
+    return resident() < base + LITTLE;
+}
+
+/* Time passes in silence, and then come a few calls that all hit. */
+static void wait_ms(uint64_t ms)
+{
+    *clock_ms += ms;
+    for (int i = 0; i < 200; i++)
+        free(OPAQUE(malloc(32)));
+}
+
+static void *obtain(void)
+{
+    return strcmp(call, "calloc") == 0     ? calloc(1, size)
+           : strcmp(call, "realloc") == 0  ? realloc(malloc(size / 2), size)
+           : strcmp(call, "memalign") == 0 ? memalign(64, size)
+                                           : malloc(size);
+}
+
+static void run_rounds(int count)
+{
+    while (count--) {
+        void *chain = NULL;
+        for (size_t filled = 0; filled < bytes; filled += size) {
+            void **block = memset(obtain(), 1, size);
+            *block = chain;
+            chain = block;
+        }
+        drain(&chain);
+    }
+}
+
+static void *earn(void *nothing)
+{
+    run_rounds(3);
+    CHECK(is_kept());
+    return nothing;
+}
+
+static void *count_faults(void *nothing)
+{
+    run_rounds(8);
+    long before = faults();
+    for (int round = 0; round < 20; round++) {
+        run_rounds(1);
+        wait_ms(300);
+    }
+    CHECK(faults() - before < 20);
+    return nothing;
+}
+
+/* Further arguments: KIB malloc|calloc|realloc|memalign main|"a thread" */
+SCENARIO(rounds_stop_faulting)
+{
+    begin();
+    bytes = number_argument(1) * KIB;
+    call = arguments[2];
+    if (strcmp(arguments[3], "main") == 0)
+        count_faults(NULL);
+    else
+        join(start_thread(count_faults, NULL));
+}
+
+SCENARIO(a_first_burst_goes_back_at_once)
+{
+    begin();
+    run_rounds(1);
+    CHECK(is_gone());
+}
+
+SCENARIO(an_old_release_earns_nothing)
+{
+    begin();
+    run_rounds(1);
+    wait_ms(1100);
+    run_rounds(1);
+    CHECK(is_gone());
+}
+
+SCENARIO(another_threads_hits_notice_the_deadline)
+{
+    begin();
+    join(start_thread(earn, NULL));
+    wait_ms(900);
+    CHECK(is_kept());
+    wait_ms(400);
+    CHECK(is_gone());
+}
+
+/* Further argument: MILLISECONDS */
+SCENARIO(the_delay_is_as_set)
+{
+    begin();
+    uint64_t delay = number_argument(1);
+    run_rounds(3);
+    wait_ms(delay / 10 * 9);
+    CHECK(delay ? is_kept() : is_gone());
+    wait_ms(delay / 10 * 4);
+    CHECK(is_gone());
+}
+
+/* Further argument: mallopt|environment */
+SCENARIO(nothing_goes_back_by_itself)
+{
+    begin();
+    CHECK(strcmp(arguments[1], "mallopt") != 0 || mallopt(M_TRIM_THRESHOLD, -1));
+    run_rounds(1);
+    wait_ms(3600000);
+    CHECK(is_kept() && malloc_trim(0) && is_gone());
+}
+
+SCENARIO(only_the_part_that_is_reused_stays)
+{
+    begin();
+    earn(NULL);
+    bytes = HEAP / 4;
+    for (int round = 0; round < 12; round++) {
+        run_rounds(1);
+        wait_ms(200);
+    }
+    CHECK(resident() < base + bytes + LITTLE);
+    long before = faults();
+    run_rounds(3);
+    CHECK(faults() - before < 20);
+}
+
+SCENARIO(earnings_lapse_while_the_memory_stays_in_use)
+{
+    begin();
+    earn(NULL);
+    void *chain = NULL;
+    fill(&chain, size, HEAP);
+    for (int second = 0; second < 10; second++)
+        wait_ms(1000);
+    drain(&chain);
+    CHECK(is_gone());
+}
+
+static void *take_turns(void *nothing)
+{
+    for (int phase = 0; phase < 12; phase++)
+        fill_and_drain(phase % 2 ? size : 3064 - size, HEAP);
+    return nothing;
+}
+
+SCENARIO(small_and_large_phases_share_memory)
+{
+    begin();
+    earn(NULL);
+    take_turns(NULL);
+    CHECK(proc_bytes("/proc/self/smaps_rollup", "Rss:") - resident() + base + HEAP / 10 * 13 >
+          proc_bytes("/proc/self/status", "VmHWM:"));
+}
+
+SCENARIO(so_do_a_threads)
+{
+    begin();
+    join(start_thread(take_turns, NULL));
+    CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 60 * MIB);
+}
+
+static sem_t turns[4], done;
+
+static void *work_in_turn(void *turn)
+{
+    while (sem_wait(turn) == 0) {
+        run_rounds(1);
+        OPAQUE(malloc(size)); /* a survivor */
+        sem_post(&done);
+    }
+    return NULL;
+}
+
+/* As under an interpreter's lock. Each has an arena of its own. */
+SCENARIO(workers_keep_memory_only_while_they_take_turns)
+{
+    begin();
+    bytes = HEAP / 4;
+    for (int i = 0; i < 4; i++)
+        start_thread(work_in_turn, &turns[i]);
+    long before = 0;
+    for (int turn = 0; turn < 48; turn++) {
+        before = turn == 32 ? faults() : before;
+        sem_post(&turns[turn % 4]);
+        sem_wait(&done);
+        wait_ms(50);
+    }
+    CHECK(faults() - before < 100);
+    wait_ms(1300);
+    CHECK(is_gone());
+}
+
+SCENARIO(unused_lists_are_emptied)
+{
+    begin();
+    for (int round = 0; round < 4; round++)
+        for (size_t step = 0; step < 5; step++)
+            fill_and_drain(size + step * (size / 64 * 16), 800 * KIB);
+    size_t full = resident();
+    CHECK(full > base + 3 * MIB);
+    for (int second = 0; second < 4; second++)
+        wait_ms(1000);
+    CHECK(resident() < full - MIB);
+}

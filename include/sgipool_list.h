@@ -42,10 +42,10 @@ struct sgipool_range {
  * Taking a block lowers countdown and linking one lowers room, so room - countdown more fit. */
 struct sgipool_list {
     void *head;
-    uintptr_t fresh;            /* blocks just cut from a chunk, handed out without being linked */
-    uint32_t fresh_end;         /* the low half of the address at which they stop */
-    uint32_t size;              /* of a block */
-    int32_t countdown;          /* hits until a request must take the slow path */
+    uintptr_t fresh;    /* blocks just cut from a chunk, handed out without being linked */
+    uint32_t fresh_end; /* the low half of the address at which they stop */
+    uint32_t size;      /* of a block */
+    int32_t countdown;  /* hits until a request must take the slow path */
     int32_t room;
     uint32_t reciprocal, bound; /* test for the start of a block */
 
@@ -84,17 +84,22 @@ SGIPOOL_INLINE struct sgipool_cache *sgipool_current_cache(void)
 {
     struct sgipool_cache *cache;
 #ifdef __x86_64__
-    __asm__ volatile("{movq " SGIPOOL_NAME(sgipool_thread_cache) "@gottpoff(%%rip), %0\n\t"
-                     "movq %%fs:(%0), %0"
-                     "|mov %0, qword ptr [rip + " SGIPOOL_NAME(sgipool_thread_cache) "@gottpoff]\n\t"
-                     "mov %0, qword ptr fs:[%0]}"
-                     : "=r"(cache));
+    __asm__ volatile(
+        "{movq " SGIPOOL_NAME(
+            sgipool_thread_cache) "@gottpoff(%%rip), %0\n\t"
+                                  "movq %%fs:(%0), %0"
+                                  "|mov %0, qword ptr [rip + " SGIPOOL_NAME(
+                                      sgipool_thread_cache) "@gottpoff]\n\t"
+                                                            "mov %0, qword ptr fs:[%0]}"
+        : "=r"(cache));
 #else
     uintptr_t thread;
     __asm__ volatile("mrs %1, tpidr_el0\n\t"
-                     "adrp %0, :gottprel:" SGIPOOL_NAME(sgipool_thread_cache) "\n\t"
-                     "ldr %0, [%0, #:gottprel_lo12:" SGIPOOL_NAME(sgipool_thread_cache) "]\n\t"
-                     "ldr %0, [%1, %0]"
+                     "adrp %0, :gottprel:" SGIPOOL_NAME(
+                         sgipool_thread_cache) "\n\t"
+                                               "ldr %0, [%0, #:gottprel_lo12:" SGIPOOL_NAME(
+                                                   sgipool_thread_cache) "]\n\t"
+                                                                         "ldr %0, [%1, %0]"
                      : "=r"(cache), "=r"(thread));
 #endif
     return cache;
@@ -111,8 +116,8 @@ SGIPOOL_INLINE int sgipool_find_tag(const struct sgipool_range *range, const voi
     size_t page = (SGIPOOL_CAST(uintptr_t, block) - base) >> SGIPOOL_TAG_SHIFT;
     if (!SGIPOOL_LIKELY(page < __atomic_load_n(&range->tags, __ATOMIC_RELAXED)))
         return 0;
-    *tag = __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + page - SGIPOOL_MAX_TAGS),
-                           __ATOMIC_RELAXED);
+    *tag =
+        __atomic_load_n(SGIPOOL_CAST(uint8_t *, base + page - SGIPOOL_MAX_TAGS), __ATOMIC_RELAXED);
     return 1;
 }
 
@@ -195,7 +200,7 @@ SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipo
 
 SGIPOOL_INLINE int sgipool_has_room(const struct sgipool_list *list)
 {
-    return SGIPOOL_LIKELY(list->room > list->countdown);
+    return SGIPOOL_LIKELY(list->room > list->countdown) != 0;
 }
 
 /* The list must have room. */

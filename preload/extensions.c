@@ -11,8 +11,8 @@
 
 #include <stdio.h>
 
-/* A wrapper that comes after us may be calling the second names on our behalf, and then they must go
- * straight to glibc. Otherwise they are ours, so that the ledger sees every block. */
+/* A wrapper that comes after us may be calling the second names on our behalf, and then they must
+ * go straight to glibc. Otherwise they are ours, so that the ledger sees every block. */
 #define SECOND_NAME(name, block)                                                                   \
     (libc_resolve(), libc.kind == LIBC_GLIBC || !next_second_names.name || pool_owns(block)        \
                          ? name                                                                    \
@@ -91,5 +91,6 @@ EXPORT void malloc_stats(void)
     fprintf(stderr,
             "Pool (sgipool):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n"
             "Total (incl. mmap and pool):\nsystem bytes     = %10zu\nin use bytes     = %10zu\n",
-            figures.stats.pool_resident, figures.stats.pool_live, all.arena + all.hblkhd, all.uordblks + all.hblkhd);
+            figures.stats.pool_resident, figures.stats.pool_live, all.arena + all.hblkhd,
+            all.uordblks + all.hblkhd);
 }

@@ -1,5 +1,5 @@
-/* The C++ operators that can go straight to our lists. The nothrow forms must catch, which C cannot,
- * so they stay with the runtime, whose versions call these. */
+/* The C++ operators that can go straight to our lists. The nothrow forms must catch, which C
+ * cannot, so they stay with the runtime, whose versions call these. */
 #include "alloc/route.h"
 #include "interposed.h"
 #include "libc/next.h"
@@ -15,7 +15,9 @@ void operator_delete_array_sized(void *block, size_t size) __asm__("_ZdaPvm");
  * new_handler and throws. */
 static NOINLINE void *new_slowly(size_t size, enum operator_form form, const void *caller)
 {
-    void *block = next_operators_are_plain ? route_slowly(size, CALL_OPTIONAL, MALLOC_ALIGNMENT, NULL, caller) : NULL;
+    void *block = next_operators_are_plain
+                      ? route_slowly(size, CALL_OPTIONAL, MALLOC_ALIGNMENT, NULL, caller)
+                      : NULL;
     return block ? block : ((void *(*)(size_t))next_operator(form))(size);
 }
 

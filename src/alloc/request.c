@@ -25,7 +25,9 @@ static bool admits(size_t bytes)
 static void *take_or_refill(struct thread *thread, size_t id, enum source source)
 {
     struct sgipool_list *list = list_get(thread, id);
-    return list_take(thread, list) ?: list_refill(thread, id, source) ? list_take(thread, list) : NULL;
+    return list_take(thread, list)
+               ?: list_refill(thread, id, source) ? list_take(thread, list)
+                                                  : NULL;
 }
 
 /* SGI's last resort: a free block of this class or a larger one, from any shard. */

@@ -17,7 +17,7 @@ static bool tick(struct thread *thread)
 {
     if (thread)
         thread->ledger.has_news = false;
-    if (UNLIKELY(libc.kind == LIBC_STAND_IN))
+    if (UNLIKELY(!list_ids_are_set() || libc.kind == LIBC_STAND_IN))
         return false;
     uint64_t now = os_now_ms();
     if (UNLIKELY(settings.interval || settings.signal))
@@ -46,7 +46,8 @@ static size_t choose_list(const struct request *request)
         return route_aligned_list(request->alignment, size);
     if (request->old)
         return size <= GREATEST_LISTED ? list_for_libc_request(size) : 0;
-    if (request->call == CALL_SIZED && size - !!size < min_size(STEPPED_SIZES, PEEK(list_greatest_pooled)))
+    if (request->call == CALL_SIZED &&
+        size - !!size < min_size(STEPPED_SIZES, PEEK(list_greatest_pooled)))
         return class_for(size + !size);
     return list_for_malloc(size);
 }

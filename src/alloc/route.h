@@ -1,6 +1,6 @@
 /* The hits: the paths that are inlined into each exported function. A request, of any size, takes a
- * block from one of the thread's lists, and a free puts it on one. Anything else is a tail call into
- * route.c. */
+ * block from one of the thread's lists, and a free puts it on one. Anything else is a tail call
+ * into route.c. */
 #pragma once
 
 #include "cache/list.h"
@@ -181,7 +181,8 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     size_t old_size = list->size;
     if (route_still_fits(size, old_size))
         return old;
-    route_unit *block = LIKELY(size - 1 < TABLED_SIZES) && sgipool_has_room(list) ? route_hit(size) : NULL;
+    route_unit *block =
+        LIKELY(size - 1 < TABLED_SIZES) && sgipool_has_room(list) ? route_hit(size) : NULL;
     if (UNLIKELY(!block))
         return route_realloc_slowly(old, size, TAIL_CALLER);
 #define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]

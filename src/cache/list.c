@@ -9,8 +9,8 @@
 enum {
     GREATEST_LINKED = 320,
     LONG_RUN = 8,
-    SHARE_FACTOR = 4,      /* a thread may have this many times what is left of the budget */
-    MANY_THREADS = 4,      /* in a shard; from here on, a first refill is smaller */
+    SHARE_FACTOR = 4, /* a thread may have this many times what is left of the budget */
+    MANY_THREADS = 4, /* in a shard; from here on, a first refill is smaller */
 };
 
 size_t list_budget;
@@ -21,7 +21,8 @@ static bool is_pooled(size_t id)
     return id < FIRST_LIBC_LIST;
 }
 
-/* The lesser of a count of blocks and the count that fills these bytes, for a list of the pool's. */
+/* The lesser of a count of blocks and the count that fills these bytes, for a list of the pool's.
+ */
 static size_t fit(size_t blocks, size_t bytes, size_t id)
 {
     return min_size(blocks, class_block_at(&size_classes[id], bytes));
@@ -92,7 +93,8 @@ static size_t next_batch(const struct thread *thread, const struct sgipool_list 
 {
     if (list->batch)
         return list->refilled ? fit(2UL * list->batch, CHUNK_SIZE, id) : list->batch;
-    return fit(FIRST_REFILL / (PEEK(thread->pool.home->threads) > MANY_THREADS ? 2 : 1), 4 * KIB, id);
+    return fit(FIRST_REFILL / (PEEK(thread->pool.home->threads) > MANY_THREADS ? 2 : 1), 4 * KIB,
+               id);
 }
 
 bool list_refill(struct thread *thread, size_t id, enum source source)

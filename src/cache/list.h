@@ -1,6 +1,7 @@
 /* The slow side of a thread's free lists: refills, spills, and the capacity that follows from them.
- * A list of the pool's refills and spills in batches. One of libc's blocks only keeps what the thread
- * frees. Each list has a small capacity for nothing; more comes out of one budget for the process. */
+ * A list of the pool's refills and spills in batches. One of libc's blocks only keeps what the
+ * thread frees. Each list has a small capacity for nothing; more comes out of one budget for the
+ * process. */
 #pragma once
 
 #include "cache/list_id.h"

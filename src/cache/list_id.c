@@ -10,8 +10,7 @@ void list_ids_start(size_t max_size)
 {
     POKE(list_greatest_pooled, round_up(max_size, CLASS_STEP));
     for (size_t size = 0; size <= TABLED_SIZES; size += 8)
-        POKE(list_ids[size / 8],
-             (uint8_t)(max_size && size <= list_greatest_pooled
-                           ? class_for(round_up(size + !size, MALLOC_ALIGNMENT))
-                           : list_for_libc_request(size)));
+        POKE(list_ids[size / 8], (uint8_t)(max_size && size <= list_greatest_pooled
+                                               ? class_for(round_up(size + !size, MALLOC_ALIGNMENT))
+                                               : list_for_libc_request(size)));
 }

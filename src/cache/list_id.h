@@ -17,6 +17,11 @@ extern HIDDEN size_t list_greatest_pooled;
 
 void list_ids_start(size_t max_size);
 
+ALWAYS_INLINE bool list_ids_are_set(void)
+{
+    return PEEK(list_ids[0]);
+}
+
 /* The greatest class whose requests a block can serve. round is its size less one BLOCK_STEP. */
 ALWAYS_INLINE size_t list_for_round(size_t round)
 {
@@ -56,7 +61,8 @@ ALWAYS_INLINE size_t list_for_malloc(size_t size)
 ALWAYS_INLINE size_t list_for_libc_block(const void *block)
 {
     size_t round = (header_word(block) & ~(size_t)(LOWER_IN_USE | IN_THREAD_ARENA)) - BLOCK_STEP;
-    return LIKELY((round | (uintptr_t)block) % BLOCK_STEP == 0) && LIKELY(round - 1 < GREATEST_LISTED)
+    return LIKELY((round | (uintptr_t)block) % BLOCK_STEP == 0) &&
+                   LIKELY(round - 1 < GREATEST_LISTED)
                ? list_for_round(round)
                : 0;
 }

@@ -9,7 +9,8 @@ enum { BUCKET_BITS = 8, SLAB_CACHES = 8 };
 
 /* Prefetchers roam within 4 KiB, and would pull a neighbour's lists away from its core. */
 #define CACHE_STRIDE round_up(sizeof(struct thread), 4 * KIB)
-_Static_assert(offsetof(struct thread, cache.lists[FIRST_CLASS + STEPPED_SIZES / CLASS_STEP]) <= 4 * KIB,
+_Static_assert(offsetof(struct thread, cache.lists[FIRST_CLASS + STEPPED_SIZES / CLASS_STEP]) <=
+                   4 * KIB,
                "the default pool's lists lie on the first page");
 
 struct sgipool_cache thread_no_cache;

@@ -12,7 +12,8 @@ static bool belongs(const void *block, size_t id)
 static const char *check_list(const struct sgipool_list *list, size_t id)
 {
     size_t left = list_length(list);
-    for (const void *block = list->head; block; block = sgipool_next(block, seal_secret, list->size))
+    for (const void *block = list->head; block;
+         block = sgipool_next(block, seal_secret, list->size))
         REQUIRE(left-- && belongs(block, id) && seal_is_intact(block, list->size));
     for (uintptr_t block = list->fresh; (uint32_t)block != list->fresh_end; block += list->size)
         REQUIRE(left-- && belongs((void *)block, id));

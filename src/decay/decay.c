@@ -17,7 +17,7 @@
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
 enum {
-    ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of what is in use */
+    ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of the live bytes */
     LIST_DIVISOR = 16,     /* and the lists' budget this one */
     LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
     EARNED_DELAYS = 8,     /* earnings lapse if nothing has been idle for this many delays */
@@ -38,11 +38,11 @@ struct heap {
 /* What we remember of it. */
 struct account {
     size_t earned;
-    size_t unused;    /* idle for the whole delay, as of the last tick of the clock */
-    size_t postponed; /* too dear to trim before the next tick */
-    size_t regainable; /* given back lately: growth by this much is earned */
+    size_t postponed;         /* too dear to trim before the next tick */
+    size_t regainable;        /* given back lately: growth by this much is earned */
     size_t grown, given_back; /* totals since the start, as last seen */
     uint64_t moved_at, idle_at;
+    bool is_overdue; /* as of the last tick, some of it had been idle for the whole delay */
 };
 
 /* Written under the lock, which is held across calls to libc and so is outside the gate. Nobody
@@ -62,8 +62,8 @@ static void read_heaps(struct heap heaps[SIDES])
 {
     heaps[POOL] = (struct heap){PEEK(range_figures.resident), PEEK(range_figures.idle),
                                 PEEK(range_figures.given_back)};
-    heaps[LIBC] = (struct heap){PEEK(region_totals.touched), PEEK(ledger_may_hold) ? trim_idle() : 0,
-                                PEEK(region_given_back)};
+    heaps[LIBC] = (struct heap){PEEK(region_totals.touched),
+                                PEEK(ledger_may_hold) ? trim_idle() : 0, PEEK(region_given_back)};
 }
 
 static size_t in_use(const struct heap *heap)
@@ -71,9 +71,14 @@ static size_t in_use(const struct heap *heap)
     return excess(heap->resident, heap->idle);
 }
 
-static size_t allowance(const struct heap heaps[SIDES])
+static size_t live(void)
 {
-    return BASE_ALLOWANCE + (in_use(&heaps[POOL]) + in_use(&heaps[LIBC])) / ALLOWANCE_DIVISOR;
+    return pool_bytes_out() + not_negative(PEEK(region_totals.live));
+}
+
+static size_t allowance(void)
+{
+    return BASE_ALLOWANCE + live() / ALLOWANCE_DIVISOR;
 }
 
 static size_t growth(const struct heap heaps[SIDES], enum side side)
@@ -91,9 +96,10 @@ static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
 
 static size_t due(const struct heap heaps[SIDES])
 {
-    if (settings.purge_delay == PURGE_NEVER)
-        return 0;
-    return excess(unclaimed(heaps, POOL) + unclaimed(heaps, LIBC), allowance(heaps));
+    size_t bytes = unclaimed(heaps, POOL) + unclaimed(heaps, LIBC);
+    return bytes <= BASE_ALLOWANCE || settings.purge_delay == PURGE_NEVER
+               ? 0
+               : excess(bytes, allowance());
 }
 
 static void limit_earnings(enum side side, size_t most)
@@ -121,22 +127,24 @@ static void note_movements(const struct heap heaps[SIDES], enum side side, uint6
     /* A heap grows only when what it holds does not serve, so it needs all of that. */
     size_t needed = heaps[side].resident + in_use(&heaps[!side]);
     state.most_needed = max_size(state.most_needed, needed);
-    if (heaps[!side].idle > state.most_needed - needed + allowance(heaps))
+    if (heaps[!side].idle > state.most_needed - needed + allowance())
         limit_earnings(!side, state.most_needed - needed);
 }
 
 static void note_unused(const struct heap heaps[SIDES], enum side side, size_t unused, uint64_t now)
 {
     struct account *account = &state.accounts[side];
-    if (heaps[side].idle > allowance(heaps))
+    if (heaps[side].idle > allowance())
         account->idle_at = now;
     if ((now - account->idle_at) / EARNED_DELAYS > settings.purge_delay)
         limit_earnings(side, 0);
-    account->unused = unused > allowance(heaps) / 2 ? unused : 0;
+    /* A trim would also take what libc is still reusing. */
+    size_t slight =
+        allowance() / 2 + (side == LIBC ? min_size(account->earned, heaps[side].resident) / 4 : 0);
+    account->is_overdue = unused > slight;
     POKE(account->postponed, 0);
-    /* What was needed during the delay may have been in use, or idle and earned. */
-    if (account->unused)
-        limit_earnings(side, excess(account->earned, unused));
+    if (account->is_overdue)
+        limit_earnings(side, excess(min_size(account->earned, heaps[side].resident), unused));
 }
 
 static void advance_clock(const struct heap heaps[SIDES], uint64_t now)
@@ -154,9 +162,9 @@ static void advance_clock(const struct heap heaps[SIDES], uint64_t now)
     }
 }
 
-static void set_list_budget(size_t used)
+static void set_list_budget(void)
 {
-    size_t budget = BASE_LIST_BUDGET + used / LIST_DIVISOR;
+    size_t budget = BASE_LIST_BUDGET + live() / LIST_DIVISOR;
     POKE(list_budget, settings.limit ? min_size(budget, settings.limit / LIMIT_DIVISOR) : budget);
 }
 
@@ -171,13 +179,13 @@ static void trim_libc(void)
     if (!due(heaps) || unclaimed(heaps, LIBC) < unclaimed(heaps, POOL))
         return;
     uint64_t worth =
-        survey.gain / MIB * NS_PER_MIB + (account->unused ? OVERDUE_BASE_NS : EARLY_BASE_NS);
+        survey.gain / MIB * NS_PER_MIB + (account->is_overdue ? OVERDUE_BASE_NS : EARLY_BASE_NS);
     if (survey.cost_ns <= worth) {
         trim_now(0);
-        account->unused = 0;
+        account->is_overdue = false;
         return;
     }
-    if (account->unused && survey.cost_ns - survey.sorting_ns <= worth)
+    if (account->is_overdue && survey.cost_ns - survey.sorting_ns <= worth)
         trim_sort();
     POKE(account->postponed, account->postponed + unclaimed(heaps, LIBC));
 }
@@ -190,13 +198,13 @@ static bool step(uint64_t now)
     note_movements(heaps, LIBC, now);
     if (now >= state.deadline)
         advance_clock(heaps, now);
-    set_list_budget(in_use(&heaps[POOL]) + in_use(&heaps[LIBC]));
+    set_list_budget();
     if (!due(heaps))
         return false;
     /* Pages that stayed idle inside chunks in use can serve one size only, so those go first. */
     if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
         trim_libc();
-    else if (!pool_purge(due(heaps), state.accounts[POOL].unused))
+    else if (!pool_purge(due(heaps), state.accounts[POOL].is_overdue))
         return false;
     read_heaps(heaps);
     note_movements(heaps, POOL, now);
@@ -282,7 +290,7 @@ void decay_start(char *const *environment)
     if (threshold && !PEEK(ledger_trim_threshold))
         decay_keep_at_least(strtoull(threshold, NULL, 0));
     POKE(ledger_purges, settings.purge_delay != PURGE_NEVER);
-    set_list_budget(0);
+    set_list_budget();
 }
 
 void decay_after_fork_in_child(void)

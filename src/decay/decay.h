@@ -1,6 +1,6 @@
 /* When idle memory goes back: the one policy for the pool, libc's heap and the threads' lists.
- * There is no thread, so all of it happens inside these calls. They keep errno, and are made with no
- * lock held. */
+ * There is no thread, so all of it happens inside these calls. They keep errno, and are made with
+ * no lock held. */
 #pragma once
 
 #include "base/compiler.h"

@@ -8,8 +8,8 @@
 enum { LOWER_IN_USE = 1, MAPPED_ALONE = 2, IN_THREAD_ARENA = 4, HEADER_FLAGS = 7 };
 enum { HEADER_SIZE = 8, BLOCK_STEP = 16, LEAST_BLOCK = 32 };
 
-#define GREATEST_CACHED (1040)      /* glibc's own thread cache takes blocks up to this size */
-#define LEAST_MAPPED (128 * KIB)    /* it maps no smaller block alone, unless told to */
+#define GREATEST_CACHED (1040)   /* glibc's own thread cache takes blocks up to this size */
+#define LEAST_MAPPED (128 * KIB) /* it maps no smaller block alone, unless told to */
 
 #define READS_HEADER static inline __attribute__((no_sanitize("thread")))
 
@@ -29,8 +29,8 @@ ALWAYS_INLINE size_t header_size(const void *block)
 }
 
 /* In glibc's thread cache a block still counts as in use, and only glibc can tell that it is not.
- * So the third word of a block of such a size gets a mark when we pass it to glibc's free, and loses
- * it on its return. */
+ * So the third word of a block of such a size gets a mark when we pass it to glibc's free, and
+ * loses it on its return. */
 ALWAYS_INLINE void header_set_freed(void *block, bool freed)
 {
     ((sgipool_word *)block)[2] = freed ? seal_secret ^ (uintptr_t)block : 0;

@@ -9,7 +9,7 @@
 #define BATCH_BYTES (64 * KIB)
 
 enum {
-    ELSEWHERE = 1,  /* the key of blocks that are in no region */
+    ELSEWHERE = 1, /* the key of blocks that are in no region */
     BATCH_FREES = 1024,
     /* A request that gets past glibc's thread cache sorts up to 10,000 holes. */
     SORTED_BY_LARGE = 10000,
@@ -24,7 +24,8 @@ size_t ledger_elsewhere CACHE_ALIGNED;
 
 void ledger_start(char *const *environment)
 {
-    /* With glibc.malloc.hugetlb at 2 or more, several heaps share a region and none can be purged. */
+    /* With glibc.malloc.hugetlb at 2 or more, several heaps share a region and none can be purged.
+     */
     const char *pages = libc_tunable(environment, "hugetlb", NULL);
     POKE(ledger_may_hold, !pages || *pages == '0' || *pages == '1');
 }
@@ -41,18 +42,26 @@ static NOINLINE void settle(struct ledger_entry *entry)
     POKE(entry->bytes, 0);
     if (region) {
         region_count(region, bytes);
-        POKE(region->unsorted, not_negative(PEEK(region->unsorted) + (size_t)entry->unsorted));
+        size_t *unsorted = PEEK(region->unsorted);
+        POKE(*unsorted, not_negative(PEEK(*unsorted) + (size_t)entry->unsorted));
     } else if (bytes) {
         ATOMIC_ADD(ledger_elsewhere, bytes);
     }
     entry->unsorted = 0;
 }
 
-static NOINLINE void switch_entry(struct ledger_entry *entry, uint32_t key)
+static NOINLINE void switch_entry(struct ledger_entry *entry, uint32_t key, const void *block)
 {
+    static size_t unsorted_by_arena[256];
     settle(entry);
-    entry->region = key == ELSEWHERE ? NULL : region_find(key);
-    entry->key = entry->region ? key : ELSEWHERE;
+    struct region *region = entry->region = key == ELSEWHERE ? NULL : region_find(key);
+    entry->key = region ? key : ELSEWHERE;
+    if (!region)
+        return;
+    /* The region of a thread's arena starts with that arena's address. */
+    bool is_threads = PEEK(ledger_may_hold) && header_word(block) & IN_THREAD_ARENA;
+    uintptr_t arena = is_threads ? *(const uintptr_t *)region_start(region) : 0;
+    POKE(region->unsorted, &unsorted_by_arena[scramble(arena) >> 56]);
 }
 
 /* A block as the ledger sees it. */
@@ -93,7 +102,7 @@ ALWAYS_INLINE struct region *count(struct ledger_batch *batch, struct item item,
     struct ledger_entry alone = {0};
     struct ledger_entry *entry = batch ? &batch->entries[key % COUNT_OF(batch->entries)] : &alone;
     if (UNLIKELY(entry->key != key)) {
-        switch_entry(entry, key);
+        switch_entry(entry, key, item.block);
         if (batch)
             batch->has_news = true;
     }
@@ -108,9 +117,9 @@ ALWAYS_INLINE struct region *count(struct ledger_batch *batch, struct item item,
     }
     ptrdiff_t bytes = entry->bytes + (is_live ? (ptrdiff_t)item.size : -(ptrdiff_t)item.size);
     POKE(entry->bytes, bytes);
-    entry->unsorted += !is_live                       ? 1
+    entry->unsorted += !is_live                      ? 1
                        : item.size > GREATEST_CACHED ? -SORTED_BY_LARGE
-                                                      : -SORTED_BY_SMALL;
+                                                     : -SORTED_BY_SMALL;
     if (UNLIKELY((size_t)bytes + BATCH_BYTES >= 2 * BATCH_BYTES || !batch ||
                  (is_live ? entry->unsorted < -BATCH_FREES * SORTED_BY_LARGE
                           : entry->unsorted > BATCH_FREES))) {

@@ -17,7 +17,7 @@ static struct libc_info read_info(void)
 }
 
 struct libc_functions libc = {
-    malloc,      free,         calloc,   realloc, memalign, aligned_alloc, malloc_usable_size,
+    malloc,      free,         calloc,    realloc, memalign,  aligned_alloc, malloc_usable_size,
     malloc_trim, malloc_stats, read_info, mallopt, LIBC_SIZED};
 
 void libc_resolve(void) {}

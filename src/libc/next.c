@@ -37,8 +37,9 @@ static struct libc_info read_old_info(void)
  * memory tagging, even glibc's pointers are no plain addresses. */
 static enum libc_kind classify(const struct libc_functions *found, const void *block)
 {
-    const void *family[] = {found->malloc_usable_size, found->free,     found->calloc,
-                            found->realloc,            found->memalign, found->aligned_alloc};
+    const void *family[] = {
+        found->malloc_usable_size, found->free,         found->calloc, found->realloc,
+        found->memalign,           found->aligned_alloc};
     struct object owner = object_at(found->malloc);
     for (size_t i = 0; i < COUNT_OF(family); i++)
         if (!object_holds(&owner, family[i]))

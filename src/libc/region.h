@@ -12,7 +12,7 @@ enum { WITNESS_SPAN = 4096, WITNESS_ODDS = WITNESS_SPAN / 16 };
 
 /* In bytes. Relaxed atomics: a race misplaces a batch until the next trim. */
 struct heap_counts {
-    size_t live;    /* wraps below zero if one thread's frees are counted before another's requests */
+    size_t live; /* wraps below zero if one thread's frees are counted before another's requests */
     size_t touched; /* taken to be resident: live blocks, and free memory that has been used */
     size_t pinned;  /* free, but on the pages of live blocks, so that no trim can give it back */
 };
@@ -25,7 +25,7 @@ struct region {
     struct heap_counts counts CACHE_ALIGNED;
     struct recent_peak peak; /* of live */
     size_t span_counted;     /* of high - low */
-    size_t unsorted;         /* at most this many of its holes wait for glibc to sort them */
+    size_t *unsorted;        /* at most this many holes of its arena wait for glibc to sort them */
     size_t idle_at_trim;     /* trim.c's */
     bool has_huge_pages;
     uint64_t witnesses[REGION_SIZE / WITNESS_SPAN / 64]; /* a bit for each that is a live block */

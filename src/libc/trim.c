@@ -5,7 +5,7 @@
 
 /* What a hole costs malloc_trim: a cache miss if it is unsorted, a system call if it has a page. */
 enum { VISIT_NS = 130, PURGE_NS = 500 };
-enum { LINKS_SIZE = 48 };  /* glibc keeps the start of a hole */
+enum { LINKS_SIZE = 48 }; /* glibc keeps the start of a hole */
 enum { SORTING_CALLS = 4 };
 
 static size_t in_use(const struct heap_counts *counts)
@@ -54,16 +54,19 @@ static void survey_region(struct region *region, struct trim_survey *survey)
             char *block = region_witness(region_start(region) + place * WITNESS_SPAN);
             size_t hole = header_hole_below(block);
             uintptr_t end = (uintptr_t)block - BLOCK_STEP;
-            size_t pages = excess(end & -os_page_size, round_up(end - hole + LINKS_SIZE, os_page_size));
+            size_t pages =
+                excess(end & -os_page_size, round_up(end - hole + LINKS_SIZE, os_page_size));
             if (hole && hole <= end) {
                 pinned += (hole - pages) * WITNESS_ODDS;
                 *(pages ? &large_holes : &small_holes) += WITNESS_ODDS;
             }
         }
     size_t touched = PEEK(region->counts.touched);
-    region_count_resident(region, touched,
-                          min_size(pinned, excess(touched, not_negative(PEEK(region->counts.live)))));
-    uint64_t sorting_ns = min_size(small_holes, PEEK(region->unsorted)) * VISIT_NS;
+    region_count_resident(
+        region, touched,
+        min_size(pinned, excess(touched, not_negative(PEEK(region->counts.live)))));
+    const size_t *unsorted = PEEK(region->unsorted);
+    uint64_t sorting_ns = unsorted ? min_size(small_holes, PEEK(*unsorted)) * VISIT_NS : 0;
     survey->sorting_ns += sorting_ns;
     survey->cost_ns += sorting_ns + large_holes * PURGE_NS;
 }

@@ -1,6 +1,6 @@
-/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a run
- * of free memory between live blocks), so a survey says beforehand what a trim would bring and cost.
- * When to trim is decided above. One thread at a time; errno may change. */
+/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a
+ * run of free memory between live blocks), so a survey says beforehand what a trim would bring and
+ * cost. When to trim is decided above. One thread at a time; errno may change. */
 #pragma once
 
 #include "libc/ledger.h"
@@ -24,5 +24,6 @@ bool trim_has_news(void);
 struct trim_survey trim_survey(void);
 /* Has glibc sort some holes of the caller's arena. A trim passes over small holes once sorted. */
 void trim_sort(void);
-/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back. */
+/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back.
+ */
 bool trim_now(size_t pad);

@@ -65,7 +65,8 @@ static uint64_t bits_on_pages(const struct chunk *chunk, size_t word, unsigned p
         size_t offset = (size_t)__builtin_ctz(pages) * os_page_size;
         size_t first = class_block_at(layout, offset);
         size_t end = class_block_at(layout, offset + os_page_size - 1) + 1;
-        bits |= low_bits(excess(end, word * WORD_BITS)) & ~low_bits(excess(first, word * WORD_BITS));
+        bits |=
+            low_bits(excess(end, word * WORD_BITS)) & ~low_bits(excess(first, word * WORD_BITS));
     }
     return bits;
 }
@@ -111,7 +112,8 @@ void chunk_take(struct chunk *chunk, struct batch *batch, struct quota wanted)
     size_t before = batch->blocks, freed = chunk->carved - chunk->out;
     uint16_t purged = chunk_purged_pages(chunk);
     batch->blocks += take_freed(chunk, batch, min_size(wanted.freed - before, freed), purged);
-    if (!purged && !batch_is_complete(batch, wanted) && chunk->carved < size_classes[chunk->class_id].blocks)
+    if (!purged && !batch_is_complete(batch, wanted) &&
+        chunk->carved < size_classes[chunk->class_id].blocks)
         batch->blocks += carve(chunk, batch, wanted.fresh - batch->blocks);
     chunk->out += batch->blocks - before;
     chunk->scan_at = chunk->out / 2;

@@ -21,11 +21,11 @@ struct chunk {
     uint32_t index;
     uint16_t out, carved;
     uint16_t first_word; /* no bit is set below it */
-    uint16_t scan_at;  /* look for idle pages when out falls to this */
+    uint16_t scan_at;    /* look for idle pages when out falls to this */
     uint16_t resident;   /* a bit for each page */
     uint16_t idle;       /* resident pages known to hold no block that is out */
     uint8_t class_id;
-    bool parked; /* see shard_class */
+    bool parked;   /* see shard_class */
     uint8_t owner; /* the shard's number from 1, set and cleared under its lock; 0: none */
 } CACHE_ALIGNED;
 _Static_assert(sizeof(struct chunk) == RECORD_LINE, "a header is one line of a plane");

@@ -13,7 +13,8 @@ void pool_start(size_t largest)
 {
     range_start();
     if (largest)
-        pool_class_end = class_for(max_size(round_up(largest, MALLOC_ALIGNMENT), STEPPED_SIZES)) + 1;
+        pool_class_end =
+            class_for(max_size(round_up(largest, MALLOC_ALIGNMENT), STEPPED_SIZES)) + 1;
 }
 
 /* Returns the rest of the chain. */
@@ -131,4 +132,12 @@ void pool_get_stats(struct sgipool_stats *stats)
         stats->classes[stats->class_count++] =
             (struct sgipool_class_stats){size_classes[class_id].size, out, chunks, 0};
     }
+}
+
+size_t pool_bytes_out(void)
+{
+    size_t out = 0;
+    for (const struct shard *shard = shards; shard < shards + PEEK(shards_used); shard++)
+        out += PEEK(shard->out);
+    return out;
 }

@@ -40,6 +40,8 @@ void pool_trim(void);
 
 /* Takes no lock. Blocks on the threads' lists count as live, and no requests are filled in. */
 void pool_get_stats(struct sgipool_stats *stats);
+/* The bytes in those live blocks, more quickly. */
+size_t pool_bytes_out(void);
 
 /* Checks the whole pool, which other threads must leave alone meanwhile. Returns NULL, or what is
  * wrong. Only the checked build has these. */

@@ -93,7 +93,8 @@ static bool extend(size_t count)
 {
     size_t first = range_chunk_count(), end = first + count;
     size_t groups = round_up(end, GROUP_CHUNKS) / GROUP_CHUNKS;
-    if (end > MAX_CHUNKS || !map_up_to((char *)range_tags(), &state.tags_mapped, end * CHUNK_TAGS) ||
+    if (end > MAX_CHUNKS ||
+        !map_up_to((char *)range_tags(), &state.tags_mapped, end * CHUNK_TAGS) ||
         !map_up_to(range_record(0), &state.records_mapped, groups * GROUP_SIZE))
         return false;
     state.held[TAG_FOREIGN].count += count;
@@ -215,7 +216,8 @@ static size_t count_holes(void)
 {
     size_t holes = 0;
     for (size_t index = 1; index < range_chunk_count(); index++)
-        holes += range_chunk_tag(index) == TAG_UNMAPPED && range_chunk_tag(index - 1) != TAG_UNMAPPED;
+        holes +=
+            range_chunk_tag(index) == TAG_UNMAPPED && range_chunk_tag(index - 1) != TAG_UNMAPPED;
     return holes;
 }
 

@@ -38,8 +38,8 @@ static void prefer_neighbour(struct shard *shard, const struct chunk *filled)
     size_t end = min_size(filled->index + NEIGHBOURHOOD, range_chunk_count());
     for (size_t index = filled->index + 1; *open && index < end; index++) {
         struct chunk *chunk = range_record(index);
-        if (range_chunk_tag(index) == filled->class_id && shard_owns(shard, chunk) && !chunk->parked &&
-            chunk->out < size_classes[filled->class_id].blocks / 4 * 3) {
+        if (range_chunk_tag(index) == filled->class_id && shard_owns(shard, chunk) &&
+            !chunk->parked && chunk->out < size_classes[filled->class_id].blocks / 4 * 3) {
             POKE(*open, chunk);
             return;
         }
@@ -74,6 +74,7 @@ static void take_from_open(struct shard *shard, size_t class_id, struct quota wa
         }
     }
     LOCKED_ADD(own->out, batch->blocks - before);
+    LOCKED_ADD(shard->out, (batch->blocks - before) * size_classes[class_id].size);
 }
 
 static bool take_in_use(struct shard *shard, size_t class_id, struct quota wanted,
@@ -146,7 +147,8 @@ void shard_take(struct shard *home, size_t class_id, struct quota wanted, enum s
     if (take_in_use(home, class_id, wanted, source, batch))
         return;
     struct chunk *chunk = source == FROM_ANY_SHARD ? NULL : take_empty(home);
-    if (!chunk && (take_from_others(home, class_id, wanted, source, batch) || source == FROM_ANY_SHARD))
+    if (!chunk &&
+        (take_from_others(home, class_id, wanted, source, batch) || source == FROM_ANY_SHARD))
         return;
     for (struct shard *other = shards; !chunk && other < shards + PEEK(shards_used); other++)
         chunk = take_empty(other);
@@ -211,6 +213,7 @@ static const struct run *give_to_shard(struct shard *shard, size_t class_id, con
             retire(shard, chunk);
     }
     LOCKED_ADD(shard->classes[class_id].out, -blocks);
+    LOCKED_ADD(shard->out, -(blocks * size_classes[class_id].size));
     shard->has_unscanned = true;
     return run;
 }

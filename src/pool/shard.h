@@ -20,6 +20,7 @@ struct shard_class {
 struct shard {
     struct lock lock;
     unsigned threads;
+    size_t out;           /* bytes */
     size_t idle;          /* bytes in the idle pages of the two rings below, oldest first */
     struct chunk *empty;  /* RING_IDLE: chunks with no block out, which serve any class */
     struct chunk *sparse; /* RING_IDLE: chunks in use that have idle pages */

@@ -8,7 +8,7 @@
 static struct tally {
     size_t resident, mapped, idle;
     struct {
-        size_t idle, empty, sparse;
+        size_t out, idle, empty, sparse;
         struct {
             size_t out, chunks, open, parked;
         } classes[TAG_COUNT];
@@ -61,6 +61,7 @@ static const char *check_chunk(size_t index)
         shard->empty++;
     } else {
         REQUIRE(chunk->out);
+        shard->out += (size_t)chunk->out * size_classes[chunk->class_id].size;
         shard->sparse += chunk->idle != 0;
         shard->classes[chunk->class_id].out += chunk->out;
         shard->classes[chunk->class_id].chunks++;
@@ -87,7 +88,7 @@ static const char *check_shard(size_t index)
 {
     const struct shard *shard = &shards[index];
     __auto_type counted = &tally.shards[index];
-    REQUIRE(shard->idle == counted->idle);
+    REQUIRE(shard->out == counted->out && shard->idle == counted->idle);
     REQUIRE(ring_has_length(shard->empty, RING_IDLE, counted->empty));
     REQUIRE(ring_has_length(shard->sparse, RING_IDLE, counted->sparse));
     for (size_t class_id = FIRST_CLASS; class_id < TAG_COUNT; class_id++) {

@@ -92,7 +92,6 @@ def test_beside_libfaketime_whose_clock_allocates(order, settings, tmp_path):
          env={"FAKETIME_TIMESTAMP_FILE": str(date), "FAKETIME_NO_CACHE": "1"}, **settings)
 
 
-@pytest.mark.xfail(strict=True, reason="the limit misreads the sizes of libmemusage's blocks")
 def test_the_limit_counts_rightly_with_libmemusage_behind_us():
     """It puts a header of its own before each block, and has no malloc_usable_size."""
     done = host("holds_16_mib", preload=f"{LIBRARY} libmemusage.so", LIMIT="100M", STATS="json")

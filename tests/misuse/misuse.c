@@ -185,8 +185,7 @@ SCENARIO(libc_once_to_glibc_and_once_to_a_list)
     free(OPAQUE(blocks[20]));
     free(blocks[30]);
     free(blocks[10]);
-    allocate();
-    free(blocks[20]);
+    free(allocate() == blocks[20] ? blocks[30] : blocks[20]);
 }
 
 SCENARIO(libc_realloc_of_a_listed_block)

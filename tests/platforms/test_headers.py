@@ -6,8 +6,6 @@ from harness import BUILD, EMULATOR, LINKED, USUAL_SETTINGS, build, succeed
 WAYS = {"linked": LINKED, "static": (BUILD / "libsgipool.a",)}
 
 
-@pytest.mark.xfail(bool(EMULATOR) and not USUAL_SETTINGS, strict=True,
-                   reason="the compiler keeps the first thread's TLS address across the switch")
 @pytest.mark.parametrize("way", WAYS)
 def test_a_fiber_may_change_threads(way):
     program = build("platforms/fiber.c", "-O2", *WAYS[way])

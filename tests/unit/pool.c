@@ -244,7 +244,9 @@ UNIT(every_listed_size_has_a_class_that_fits_it_closely)
 
 static void *take_from_another_shard(void *size)
 {
-    return take((uintptr_t)size);
+    void *block = take((uintptr_t)size);
+    sgipool_free_unsized(block);
+    return shard_owns(shards, chunk_of(block)) ? block : NULL;
 }
 
 static bool another_thread_gets_our_blocks(void)
@@ -253,7 +255,8 @@ static bool another_thread_gets_our_blocks(void)
     void *block;
     pthread_create(&thread, NULL, take_from_another_shard, (void *)64);
     pthread_join(thread, &block);
-    return shard_owns(shards, chunk_of(block));
+    sgipool_trim();
+    return block;
 }
 
 UNIT(a_shard_shares_free_blocks_only_if_it_has_plenty)
@@ -263,11 +266,8 @@ UNIT(a_shard_shares_free_blocks_only_if_it_has_plenty)
     sgipool_free_unsized(blocks[0]);
     flush();
     assert_false(another_thread_gets_our_blocks());
-    sgipool_trim();
     for (size_t i = 2; i < count; i += 2)
         sgipool_free_unsized(blocks[i]);
-    for (size_t i = 0; i < 100; i++)
-        take(64);
     assert_true(another_thread_gets_our_blocks());
 }
 
@@ -288,7 +288,8 @@ UNIT(free_still_hits_beside_purged_pages)
         sgipool_free_unsized(blocks[i]);
     sgipool_trim();
     assert_int_equal(range_figures.resident, os_page_size);
-    assert_non_null(route_pool_list(sgipool_thread_cache, sgipool_tag_of(&range, blocks[0]), blocks[0]));
+    assert_non_null(
+        route_pool_list(sgipool_thread_cache, sgipool_tag_of(&range, blocks[0]), blocks[0]));
     assert_ptr_equal(take(64), blocks[2]);
     assert_int_equal(range_figures.resident, os_page_size);
 }
@@ -299,9 +300,9 @@ UNIT(the_validator_notices_damage)
     char *block = take(64);
     sgipool_free_unsized(block);
     block[3] ^= 1;
-    assert_non_null(pool_validate());
+    assert_non_null(validate_heap());
     block[3] ^= 1;
     assert_heap_valid();
     chunk_of(block)->out++;
-    assert_non_null(pool_validate());
+    assert_non_null(validate_heap());
 }

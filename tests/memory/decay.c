@@ -14,7 +14,8 @@ static const char *call = "malloc";
 
 static void begin(void)
 {
-    CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
+    static uint64_t unheeded;
+    clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock") ?: &unheeded;
     *clock_ms = (uint64_t)1 << 40;
     size = number_argument(0);
     free(OPAQUE(malloc(32)));
@@ -75,12 +76,13 @@ static void *count_faults(void *nothing)
         run_rounds(1);
         wait_ms(300);
     }
-    CHECK(faults() - before < 20);
+    printf("%ld\n", faults() - before);
     return nothing;
 }
 
-/* Further arguments: KIB malloc|calloc|realloc|memalign main|"a thread" */
-SCENARIO(rounds_stop_faulting)
+/* Prints the page faults of 20 rounds, after a warm-up.
+ * Further arguments: KIB malloc|calloc|realloc|memalign main|"a thread" */
+SCENARIO(faults_of_rounds)
 {
     begin();
     bytes = number_argument(1) * KIB;

@@ -6,9 +6,7 @@ import resource
 import shlex
 import shutil
 
-import harness
 import pytest
-from vm.machine import Machine
 
 EMULATION_SLOWDOWN = 10
 ULIMITS = {  # the flag, and its unit
@@ -23,6 +21,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    import harness  # only now, after conftest.py has asked for its assertions to be rewritten
+    from vm.machine import Machine
+
     machine = Machine()
     config.add_cleanup(machine.close)
 

@@ -1,7 +1,7 @@
 # Tests on a real kernel, in a virtual machine. VM_KERNEL needs NVMe and ext4 built in.
 VM_KERNEL ?= $(BUILD)/vm/vmlinuz
 VM_QUICK := four_leakers or version_2 and (tmpfs or lowered or small_bystander or page_cache)
-VM_PYTEST = VM_KERNEL='$(VM_KERNEL)' $(PYTEST)
+VM_PYTEST = PYTHONPATH=tests VM_KERNEL='$(VM_KERNEL)' $(PYTEST)
 
 .PHONY: vm-build test-vm test-vm-quick
 vm-build:

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "libc/huge.h"
 #include "limit/limit.h"
+#include "report/counters.h"
 
 #include <errno.h>
 #include <string.h>
@@ -72,6 +73,8 @@ static void *from_libc(struct request *request)
                 return request->call == CALL_CALLOC ? memset(block, 0, size) : block;
             }
             size = list_note_miss(thread, request->list, size);
+            if (UNLIKELY(settings.stats))
+                counters_note_miss(request->list);
         }
         growth = size;
     }

@@ -6,6 +6,7 @@
 
 /* Relaxed atomics. Nearly all requests are counted by their lists instead. */
 static uint64_t unlisted_requests, unlisted_bytes, oom_events, oom_failures;
+static uint64_t band_misses[BANDS];
 
 void counters_note_unlisted(size_t size)
 {
@@ -40,6 +41,16 @@ uint64_t counters_band(size_t band)
             if (id >= FIRST_LIBC_LIST && band_of(id) == band)
                 count += list_requests(&thread->cache.lists[id]);
     return count;
+}
+
+void counters_note_miss(size_t id)
+{
+    ATOMIC_ADD(band_misses[band_of(id)], 1);
+}
+
+uint64_t counters_band_misses(size_t band)
+{
+    return PEEK(band_misses[band]);
 }
 
 static void add_list(struct figures *figures, const struct sgipool_list *list, size_t id)

@@ -21,4 +21,7 @@ void counters_note_oom(void);
 void counters_note_oom_failure(void);
 
 uint64_t counters_band(size_t band);
+/* Those of a band's requests that found the thread's list empty, and so went to libc itself. */
+void counters_note_miss(size_t id);
+uint64_t counters_band_misses(size_t band);
 void counters_read(struct figures *figures);

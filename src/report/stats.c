@@ -8,7 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A greater SGIPOOL_MAX_SIZE is suggested when it would take in this share of enough requests. */
+/* A greater SGIPOOL_MAX_SIZE is suggested when it would spare libc this share of enough requests.
+ */
 enum { HINT_PERCENT = 10, HINT_REQUESTS = 10000 };
 
 static uint64_t share(uint64_t part, uint64_t whole, uint64_t scale)
@@ -16,16 +17,17 @@ static uint64_t share(uint64_t part, uint64_t whole, uint64_t scale)
     return whole ? (uint64_t)((double)part * (double)scale / (double)whole + 0.5) : 0;
 }
 
-/* Names the least size that gains nearly all there is to gain. */
+/* A block that a thread reuses from its list is as quick as the pool's, so only misses count. Names
+ * the least size that gains nearly all there is to gain. */
 static void add_hint(struct text *text, uint64_t total)
 {
     uint64_t possible = 0, gained = 0;
     for (size_t band = 0; band < BANDS - 1; band++)
-        possible += counters_band(band);
+        possible += counters_band_misses(band);
     if (total < HINT_REQUESTS || share(possible, total, 100) < HINT_PERCENT)
         return;
     size_t band = 0;
-    while ((gained += counters_band(band)) < possible / 10 * 9 && band < BANDS - 2)
+    while ((gained += counters_band_misses(band)) < possible / 10 * 9 && band < BANDS - 2)
         band++;
     text_line(text, "  hint      SGIPOOL_MAX_SIZE=%d would pool another %" PRIu64 "%% of requests",
               FIRST_BAND_SIZE << band, share(gained, total, 100));

@@ -1,7 +1,8 @@
+import json
 import re
 
 import pytest
-from harness import build, succeed
+from harness import MIB, build, succeed
 
 DIVISION = (r"(\S+) MiB resident: (\S+) live, (\S+) idle in the pool, (\S+) idle in libc's heap, "
             r"(\S+) outside malloc")
@@ -15,6 +16,36 @@ def test_the_parts_add_up_in_every_output(start):
     for resident, live, pool_idle, libc_idle, outside in rows:
         assert live + pool_idle + libc_idle + outside == pytest.approx(resident, abs=0.3)
         assert (live, outside) == pytest.approx((50, 29), abs=4)
+
+
+def test_free_memory_in_libcs_heap_is_not_called_outside(start):
+    puppet = start(SIGNAL="RTMIN+1", STATS="json", PURGE_DELAY="never")
+    said = puppet.do("thin_out 200", "send_signal 1")
+    _, live, _, libc_idle, outside = map(float, re.search(DIVISION, said).groups())
+    assert (live, libc_idle) == pytest.approx((200 / 64, 200 * 63 / 64), abs=3) and outside < 8
+    stats = json.loads(said.splitlines()[-1])
+    assert stats["libc_idle"] == pytest.approx(libc_idle * MIB, abs=MIB)
+    assert "Most memory is outside" not in said
+
+
+def test_memory_that_libc_has_given_back_is_not_called_idle(start):
+    puppet = start(STATS="json", PURGE_DELAY="0")
+    puppet.do("thin_out 200", "map 100", "pass_seconds 5")
+    stats = json.loads(puppet.finish())
+    assert stats["libc_given_back"] > 180 * MIB and stats["libc_idle"] < 10 * MIB
+    assert stats["outside_malloc"] == pytest.approx(105 * MIB, abs=6 * MIB)
+
+
+def test_statistics_give_the_share_of_bytes_too(start):
+    puppet = start(STATS=1)
+    puppet.do("build_table 10", "reserve 990")
+    said = puppet.finish()
+    assert re.search(r"requests .*\(100\.0%\).*\n  bytes .*\(1\.0%\)", said)
+
+
+@pytest.mark.parametrize("work, is_hinted", [("churn 100", False), ("leak 20", True)])
+def test_a_greater_max_size_is_suggested_only_for_blocks_that_stay(start, work, is_hinted):
+    assert ("SGIPOOL_MAX_SIZE=" in start(STATS=1).finish(work)) == is_hinted
 
 
 def test_untouched_blocks_are_not_called_resident(start):

@@ -57,7 +57,7 @@ def test_a_signal_that_the_program_takes_is_said_once(start):
 
 
 @pytest.mark.parametrize("verb, expected", [
-    ("pass_seconds 1", "statistics"), ("send_signal 1", "leak < "),
+    ("pass_seconds 1", "statistics"), ("fail", "Failing call: fail"), ("send_signal 1", "leak < "),
 ])
 def test_output_needs_little_stack(start, verb, expected, tmp_path):
     puppet = start(INTERVAL="1s", STATS=1, METRICS=tmp_path, PROFILE=tmp_path / "p", LIMIT="8G",

@@ -105,6 +105,7 @@ ALWAYS_INLINE uintptr_t read_stack(struct checked *checked, uintptr_t address)
 {
     bool is_known = address >= checked->readable.low && address < checked->readable.high &&
                     address % sizeof(uintptr_t) == 0;
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): page 0 fails both checks
     return LIKELY(is_known) || check_page(checked, address) ? *(const uintptr_t *)address : 0;
 }
 
@@ -125,22 +126,39 @@ ALWAYS_INLINE struct site **sites_of(uintptr_t pc)
 
 struct lesson {
     uintptr_t pc;
-    const struct module *module;
+    bool is_stray;
     struct site *site;
 };
+
+/* On aarch64 a handler returns to two instructions that need have no table, nor a module. */
+static bool is_signal_return(uintptr_t pc)
+{
+#ifdef __aarch64__
+    const uint64_t mov_x8_sigreturn_and_svc = 0xd4000001d2801168;
+    uint64_t code;
+    return probe_copy(&code, pc, sizeof code, true) && code == mov_x8_sigreturn_and_svc;
+#else
+    (void)pc;
+    return false;
+#endif
+}
 
 /* The call lies before its return address, which may be past the end of the function. */
 static void add_site(void *data)
 {
     struct lesson *lesson = data;
-    const struct module *module = lesson->module = module_at(lesson->pc - 1);
-    struct rule rule;
-    uintptr_t function;
-    if (!module || !eh_frame_find(module, lesson->pc - 1, &rule, &function) ||
-        !module_is_loaded(module) || !(lesson->site = lasting_alloc(sizeof *lesson->site)))
+    struct site site = {.pc = lesson->pc, .module = module_at(lesson->pc - 1)};
+    site.tag = site.module ? site.module->tag : 0;
+    if (site.module && (!eh_frame_find(site.module, site.pc - 1, &site.rule, &site.function) ||
+                        !module_is_loaded(site.module)))
         return;
-    *lesson->site = (struct site){NULL, lesson->pc, module->tag, rule, module, function};
-    PREPEND(*sites_of(lesson->pc), lesson->site) {}
+    if (site.rule.kind == RULE_NONE && is_signal_return(site.pc))
+        site.rule.kind = RULE_SIGNAL;
+    lesson->is_stray = !site.module && site.rule.kind == RULE_NONE;
+    if (lesson->is_stray || !(lesson->site = lasting_alloc(sizeof site)))
+        return;
+    *lesson->site = site;
+    PREPEND(*sites_of(site.pc), lesson->site) {}
 }
 
 /* Reading tables takes most of a KiB, which a coroutine may not have. Nobody waits for a spare
@@ -172,8 +190,8 @@ static NOINLINE const struct site *learn_site(uintptr_t pc)
         return NULL;
     struct lesson lesson = {.pc = pc};
     run_on_spare_stack(add_site, &lesson);
-    if (!lesson.module || PEEK(*stray) == page)
-        POKE(*stray, lesson.module ? 0 : page);
+    if (lesson.is_stray || PEEK(*stray) == page)
+        POKE(*stray, lesson.is_stray ? page : 0);
     return lesson.site;
 }
 

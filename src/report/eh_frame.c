@@ -347,28 +347,12 @@ static bool derive(struct machine *machine, uintptr_t address, uintptr_t *functi
     return run(machine, start, end, address) && machine->rule.return_offset != OFFSET_LOST;
 }
 
-/* On aarch64 a signal handler returns to two instructions that need have no entry. */
-static bool precedes_signal_return(const struct module *module, uintptr_t address)
-{
-#ifdef __aarch64__
-    const uint64_t mov_x8_sigreturn_and_svc = 0xd4000001d2801168;
-    uint64_t code;
-    return module_read(module, &code, address + 1, sizeof code) && code == mov_x8_sigreturn_and_svc;
-#else
-    (void)module;
-    (void)address;
-    return false;
-#endif
-}
-
 bool eh_frame_find(const struct module *module, uintptr_t address, struct rule *rule,
                    uintptr_t *function)
 {
     struct machine machine = {.in.module = module};
     *function = 0;
-    if (precedes_signal_return(module, address))
-        machine.rule.kind = RULE_SIGNAL;
-    else if (!derive(&machine, address, function))
+    if (!derive(&machine, address, function))
         machine.rule.kind = RULE_NONE;
     *rule = machine.rule;
     return !machine.in.failed;

@@ -27,6 +27,14 @@ bool mappings_can_be_read(void)
     return found == NEEDED;
 }
 
+/* /proc/self is empty once the main thread has gone, but it is the one that emulators translate. */
+const char *mappings_file(void)
+{
+    char start[2];
+    bool is_there = file_read_string("/proc/self/maps", start, sizeof start) && start[0];
+    return is_there ? "/proc/self/maps" : "/proc/thread-self/maps";
+}
+
 void mappings_survey(void)
 {
     for (const struct module *module = module_first(); module; module = module->next)
@@ -71,6 +79,6 @@ static void visit_line(char *line, void *context)
 
 void mappings_each(char *buffer, size_t size, mapping_visitor *visit, void *context)
 {
-    file_each_line(MAPPINGS_FILE, buffer, size, visit_line, &(struct visitor){visit, context});
+    file_each_line(mappings_file(), buffer, size, visit_line, &(struct visitor){visit, context});
     mappings_each_unloaded(visit, context);
 }

@@ -4,9 +4,6 @@
 
 #include "report/module.h"
 
-/* /proc/self is empty once the main thread has gone. */
-#define MAPPINGS_FILE "/proc/thread-self/maps"
-
 struct mapping {
     uintptr_t start, end;
     uint64_t offset;
@@ -18,6 +15,9 @@ typedef void mapping_visitor(const struct mapping *mapping, void *context);
 
 /* Whether enough descriptors are free to read the mappings and their files, and to write one. */
 bool mappings_can_be_read(void);
+
+/* The kernel's list of the process's mappings. */
+const char *mappings_file(void);
 
 /* Notes which modules are unloaded. What follows goes by that note. */
 void mappings_survey(void);

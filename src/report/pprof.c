@@ -154,7 +154,7 @@ static void add_sample(const struct sample_row *row, void *writer)
         message_add_number(&sample, SAMPLE_LOCATION, location->number);
     }
     add_estimates(&sample, PEEK(row->total_count), PEEK(row->total_bytes));
-    add_estimates(&sample, PEEK(row->live_count), PEEK(row->live_bytes));
+    add_estimates(&sample, row->live_count, row->live_bytes);
     add_message(writer, PROFILE_SAMPLE, &sample);
 }
 

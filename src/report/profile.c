@@ -19,8 +19,8 @@
 static void sum_row(const struct sample_row *row, void *context)
 {
     struct sample_row *sum = context;
-    sum->live_count += PEEK(row->live_count);
-    sum->live_bytes += PEEK(row->live_bytes);
+    sum->live_count += row->live_count;
+    sum->live_bytes += row->live_bytes;
     sum->total_count += PEEK(row->total_count);
     sum->total_bytes += PEEK(row->total_bytes);
 }
@@ -28,8 +28,8 @@ static void sum_row(const struct sample_row *row, void *context)
 /* A row caught between its two updates must not show bytes without a count. */
 static void add_counts(struct text *text, const struct sample_row *row)
 {
-    size_t live = PEEK(row->live_count), total = PEEK(row->total_count);
-    text_add(text, "%zu: %zu [%zu: %zu] @", live, live ? PEEK(row->live_bytes) : 0, total,
+    size_t total = PEEK(row->total_count);
+    text_add(text, "%zu: %zu [%zu: %zu] @", row->live_count, row->live_bytes, total,
              total ? PEEK(row->total_bytes) : 0);
 }
 
@@ -61,7 +61,7 @@ static bool write_text(int fd, char *buffer, size_t size)
     text_end_line(&text);
     text_line(&text, "MAPPED_LIBRARIES:");
     text_flush(&text);
-    int maps = file_open(MAPPINGS_FILE, O_RDONLY);
+    int maps = file_open(mappings_file(), O_RDONLY);
     while ((text.used = file_read(maps, buffer, size)))
         text_flush(&text);
     if (maps >= 0)

@@ -88,7 +88,7 @@ static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t dept
 {
     uint64_t hash = depth;
     for (size_t i = 0; i < depth; i++)
-        hash = scramble(hash ^ addresses[i]);
+        hash = hash * 31 + scramble(addresses[i]); /* no frame waits for the last one's scramble */
     struct sample_stack **chain = &tables->stacks[hash >> (64 - STACK_BUCKET_BITS)], *stack;
     for (stack = FIRST(*chain); stack; stack = stack->next)
         if (stack->hash == hash)
@@ -154,10 +154,9 @@ static void add(struct sample_stack *stack, const void *block, size_t size,
     struct slot *slot = row ? claim_slot(block) : NULL;
     if (!slot)
         return;
-    slot->sample = (struct sample){row, size};
+    POKE(slot->sample.size, size);
+    __atomic_store_n(&slot->sample.row, row, __ATOMIC_RELEASE); /* pairs with count_live */
     BUMP(*filter_of(block), 1);
-    BUMP(row->live_count, 1);
-    BUMP(row->live_bytes, size);
     if (row != counted_in) {
         BUMP(row->total_count, 1);
         BUMP(row->total_bytes, size);
@@ -182,10 +181,9 @@ struct sample sampler_forget(const void *block)
         if (PEEK(slot->block) != block)
             continue;
         struct sample sample = slot->sample;
+        POKE(slot->sample.row, NULL);
         __atomic_store_n(&slot->block, NULL, __ATOMIC_RELEASE);
         BUMP(*filter_of(block), -1);
-        BUMP(sample.row->live_count, -1);
-        BUMP(sample.row->live_bytes, -sample.size);
         return sample;
     }
     return (struct sample){0};
@@ -206,14 +204,41 @@ double sampler_weight(size_t count, size_t bytes)
 
 size_t sampler_estimate(const struct sample_row *row)
 {
-    size_t bytes = PEEK(row->live_bytes);
-    return (size_t)((double)bytes * sampler_weight(PEEK(row->live_count), bytes));
+    return (size_t)((double)row->live_bytes * sampler_weight(row->live_count, row->live_bytes));
+}
+
+/* Counting here spares each sample four atomic updates of a row that all threads share. */
+static void count_live(void)
+{
+    for (size_t i = 0; i < COUNT_OF(tables->slots); i++)
+        for (struct slot *slot = FIRST(tables->slots[i]); slot; slot = slot->next) {
+            struct sample_row *row = FIRST(slot->sample.row);
+            if (row) {
+                row->live_count++;
+                row->live_bytes += PEEK(slot->sample.size);
+            }
+        }
+}
+
+static void visit_rows(void (*visit)(const struct sample_row *row, void *context), void *context)
+{
+    for (size_t i = 0; i < COUNT_OF(tables->stacks); i++)
+        for (struct sample_stack *stack = FIRST(tables->stacks[i]); stack; stack = stack->next)
+            for (struct sample_row *row = FIRST(stack->rows); row; row = row->next)
+                visit(row, context);
+}
+
+static void clear_live(const struct sample_row *row, void *unused)
+{
+    (void)unused;
+    ((struct sample_row *)row)->live_count = ((struct sample_row *)row)->live_bytes = 0;
 }
 
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context)
 {
-    for (size_t i = 0; tables && i < COUNT_OF(tables->stacks); i++)
-        for (struct sample_stack *stack = FIRST(tables->stacks[i]); stack; stack = stack->next)
-            for (struct sample_row *row = FIRST(stack->rows); row; row = row->next)
-                visit(row, context);
+    if (!tables)
+        return;
+    visit_rows(clear_live, NULL);
+    count_live();
+    visit_rows(visit, context);
 }

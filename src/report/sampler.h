@@ -12,7 +12,8 @@ struct sample_row {
     struct sample_row *next;
     struct sample_stack *stack;
     size_t size_key;
-    size_t live_count, live_bytes, total_count, total_bytes;
+    size_t total_count, total_bytes;
+    size_t live_count, live_bytes; /* as of the last sampler_each_row */
 };
 
 struct sample_stack {
@@ -62,4 +63,5 @@ void sampler_carry_over(struct sample sample, const void *block, size_t size);
 double sampler_weight(size_t count, size_t bytes);
 /* The live bytes that a row stands for. */
 size_t sampler_estimate(const struct sample_row *row);
+/* For the thread whose turn it is to report. */
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context);

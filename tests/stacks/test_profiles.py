@@ -35,12 +35,13 @@ def copy(program, folder, name="app"):
     return shutil.copy(program, folder / name)
 
 
-def test_every_reader_of_the_text_format_blames_the_line_of_the_call(tmp_path):
+@pytest.mark.parametrize("reader", ["jeprof", "google-pprof", "go tool pprof"])
+def test_every_reader_of_the_text_format_blames_the_line_of_the_call(reader, tmp_path):
     program = build(NAMED)
     _, [path, _] = profile(tmp_path, program, "plainly", prefix="p")
-    for reader in (["jeprof"], ["google-pprof"], ["go", "tool", "pprof"]):
-        listing = tool(*reader, "--text", "--lines", program, path)
-        assert re.search(rf"leak_here \S*{line_of(NAMED, 'the guilty line')}\b", listing), reader
+    tool("file", program)  # without it, jeprof finds no lines
+    listing = tool(*reader.split(), "--text", "--lines", program, path)
+    assert re.search(rf"leak_here \S*{line_of(NAMED, 'the guilty line')}\b", listing)
 
 
 @pytest.mark.parametrize("compiler, dwarf", [(None, "-gdwarf-4"), (None, "-g"), ("clang++", "-g")])

@@ -30,6 +30,11 @@ def test_a_sample_has_the_stack_that_glibc_finds(name, kind, tmp_path):
         assert found == pytest.approx(expected, abs=int(name == "on_a_signal_stack"))
 
 
+def test_a_sample_is_named():
+    done = succeed(build("stacks/named.c"), "plainly", SIGNAL="USR2")
+    assert " 32.0 MiB  leak_here < plainly < main\n" in done.stderr
+
+
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("name", scenarios("stacks/hostile.c"))
 def test_sampling_survives(name, build_id):

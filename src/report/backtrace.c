@@ -166,14 +166,15 @@ static void add_site(void *data)
 static void run_on_spare_stack(void (*job)(void *data), void *data)
 {
     static struct spare {
-        char memory[4 * KIB - 1];
+        char memory[12 * KIB - 1];
         bool taken;
     } spares[8];
     for (struct spare *spare = spares; spare < spares + COUNT_OF(spares); spare++) {
         if (__atomic_exchange_n(&spare->taken, true, __ATOMIC_ACQUIRE))
             continue;
-        uint64_t all = UINT64_MAX, mask;
-        bool blocked = os_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask) == 0;
+        /* A sandbox may answer our calls by SIGSYS, and the kernel kills if that is blocked. */
+        uint64_t held = ~((uint64_t)1 << (SIGSYS - 1)), mask;
+        bool blocked = os_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &held, &mask, sizeof mask) == 0;
         stack_run(spare->memory + sizeof spare->memory, job, data);
         __atomic_store_n(&spare->taken, false, __ATOMIC_RELEASE);
         if (blocked)

@@ -19,8 +19,8 @@
 #include <unistd.h>
 
 enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION };
-enum { PROFILE_FUNCTION = 5, PROFILE_STRING, PROFILE_TIME = 9, PROFILE_PERIOD_TYPE = 11 };
-enum { PROFILE_PERIOD = 12, PROFILE_DEFAULT_SAMPLE_TYPE = 14 };
+enum { PROFILE_FUNCTION = 5, PROFILE_STRING, PROFILE_DROP_FRAMES, PROFILE_TIME = 9 };
+enum { PROFILE_PERIOD_TYPE = 11, PROFILE_PERIOD, PROFILE_DEFAULT_SAMPLE_TYPE = 14 };
 enum { TYPE_NAME = 1, TYPE_UNIT };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE };
 enum { MAPPING_ID = 1, MAPPING_START, MAPPING_END, MAPPING_OFFSET, MAPPING_FILE };
@@ -131,6 +131,8 @@ static void add_header(struct writer *writer)
     message_add_number(&fields, PROFILE_TIME, now.tv_sec * 1000000000 + now.tv_nsec);
     message_add_number(&fields, PROFILE_PERIOD, settings.sample);
     message_add_number(&fields, PROFILE_DEFAULT_SAMPLE_TYPE, string_id(writer, "inuse_space"));
+    /* A program may bring its own operator, and what matters is who called it. */
+    message_add_number(&fields, PROFILE_DROP_FRAMES, string_id(writer, "operator new(\\[\\])?"));
     protobuf_add_fields(&writer->out, &fields);
 }
 

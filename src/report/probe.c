@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/uio.h>
 
 /* A requeue of no waiters only compares. It is cheap, and sandboxes allow futex. */
@@ -36,6 +35,8 @@ bool probe_copy(void *to, uintptr_t from, size_t size, bool may_vanish)
     for (size_t done = 0; done < size; done += probe_clip(from + done, size))
         if (!probe_is_readable(from + done))
             return false;
-    memcpy(to, (const void *)from, size);
+    /* Not memcpy: under qemu its vector loads fault on code that the probe could read. */
+    for (size_t i = 0; i < size; i++)
+        ((char *)to)[i] = ((const volatile char *)from)[i];
     return true;
 }

@@ -3,8 +3,9 @@
 #include "base/os.h"
 
 #include <dlfcn.h>
+#include <setjmp.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* An entry in the tree of debug information. */
 struct die {
@@ -48,6 +49,8 @@ struct search {
     bool unit_owns_any;
 };
 
+static sigjmp_buf escape;
+
 static bool load(void)
 {
     void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
@@ -55,10 +58,29 @@ static bool load(void)
     return library LIBDW_FUNCTIONS(FIND);
 }
 
-/* libdw's own handler calls exit, which would run the program's handlers. */
-static void give_up(void)
+/* When memory runs out, libdw either crashes or calls exit, which would run the program's
+ * handlers. What has been found so far is still good. */
+static void end_search(void)
 {
-    _exit(EXIT_FAILURE);
+    siglongjmp(escape, 1);
+}
+
+static void on_fault(int number)
+{
+    (void)number;
+    end_search();
+}
+
+static void catch_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGABRT};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        sigaction(faults[i], &(struct sigaction){.sa_handler = on_fault}, NULL);
+        sigaddset(&set, faults[i]);
+    }
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 
 static const char *string_of(struct die *die, unsigned name)
@@ -133,30 +155,41 @@ static void find_inlined_calls(struct search *search, struct die *parent)
 }
 
 /* Every unit is asked, since clang writes no index from addresses to units. */
+static void search_units(struct search *search, int fd, uint64_t deadline)
+{
+    void *file = dwarf.begin(fd, LIBDW_READ);
+    if (!file)
+        return;
+    dwarf.new_oom_handler(file, end_search);
+    size_t header_size;
+    for (uint64_t at = 0, next; os_now_ms() < deadline &&
+                                dwarf.nextcu(file, at, &next, &header_size, NULL, NULL, NULL) == 0;
+         at = next) {
+        search->unit_id = at + header_size;
+        search->unit_owns_any = false;
+        if (dwarf.offdie(file, search->unit_id, &search->unit))
+            each_place_in(search, &search->unit, find_line);
+        if (search->unit_owns_any)
+            find_inlined_calls(search, &search->unit);
+    }
+}
+
 struct source_line *source_lines_find(int fd, struct places places, uint64_t shift,
                                       uint64_t deadline)
 {
-    void *file = fd >= 0 && os_now_ms() < deadline && (dwarf.filesrc || load())
-                     ? dwarf.begin(fd, LIBDW_READ)
-                     : NULL;
-    if (!file)
+    static struct search search; /* a local would not outlive the jump */
+    if (fd < 0 || os_now_ms() >= deadline || (!dwarf.filesrc && !load()))
         return NULL;
-    dwarf.new_oom_handler(file, give_up);
-    struct search search = {.places = places,
-                            .shift = shift,
-                            .lines = calloc(places.count, sizeof *search.lines),
-                            .owners = calloc(places.count, sizeof *search.owners)};
-    size_t header_size;
-    for (uint64_t at = 0, next; search.lines && search.owners && os_now_ms() < deadline &&
-                                dwarf.nextcu(file, at, &next, &header_size, NULL, NULL, NULL) == 0;
-         at = next) {
-        search.unit_id = at + header_size;
-        search.unit_owns_any = false;
-        if (dwarf.offdie(file, search.unit_id, &search.unit))
-            each_place_in(&search, &search.unit, find_line);
-        if (search.unit_owns_any)
-            find_inlined_calls(&search, &search.unit);
+    search = (struct search){.places = places,
+                             .shift = shift,
+                             .lines = calloc(places.count, sizeof *search.lines),
+                             .owners = calloc(places.count, sizeof *search.owners)};
+    if (!search.lines || !search.owners)
+        return NULL;
+    if (!sigsetjmp(escape, true)) {
+        catch_faults();
+        search_units(&search, fd, deadline);
+        end_search(); /* which blocks the signals again */
     }
-    free(search.owners);
-    return search.lines;
+    return search.unit_id ? search.lines : NULL;
 }

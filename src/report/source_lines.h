@@ -23,6 +23,7 @@ struct source_line {
 };
 
 /* One line for each place, with a NULL file where nothing is known; or NULL. The search stops at
- * the deadline, by os_now_ms. The file must stay open while the result is in use. */
+ * the deadline, by os_now_ms, or when memory runs out. The file must stay open while the result is
+ * in use. */
 struct source_line *source_lines_find(int fd, struct places places, uint64_t shift,
                                       uint64_t deadline);

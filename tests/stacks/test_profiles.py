@@ -58,6 +58,18 @@ def test_a_diff_leads_to_the_guilty_line_with_no_binary(compiler, dwarf, tmp_pat
     assert re.search(rf" 16MB .*shop::serve<\.\.\.>\(.*{line_of(source, 'its caller')}\n", grown)
 
 
+def test_the_caller_of_a_programs_own_new_is_blamed(tmp_path):
+    _, [path, *_] = profile(tmp_path, build("stacks/service.cpp", "-static-libstdc++"))
+    listing = pprof("-top", path)
+    assert "shop::load_table" in listing and "operator new" not in listing
+
+
+@pytest.mark.parametrize("mib", range(40, 120, 8))
+def test_a_limit_too_small_for_libcs_lines_keeps_the_programs(mib, tmp_path):
+    _, [path, _] = profile(tmp_path, build(NAMED), "plainly", LIMIT=f"{mib}M")
+    assert line_of(NAMED, "the guilty line") in pprof("-top", "-lines", path)
+
+
 def test_pprof_estimates_agree_with_the_text_format(tmp_path):
     words = (build("oom/reported.c"), "two_leaks")
     succeed(*words, LIMIT="8G", SAMPLE="128K", PROFILE=tmp_path / "p.pprof")

@@ -118,7 +118,7 @@ static NOINLINE void *resize_in_libc(void *old, size_t size, const void *caller)
     struct sample sample = sampler_may_hold(old) ? sampler_forget(old) : (struct sample){0};
     void *block = route_slowly(size, CALL_REALLOC, MALLOC_ALIGNMENT, old, caller);
     if (!block && sample.row)
-        sampler_record(old, sample.size, caller);
+        sampler_hold(old, sample);
     return block;
 }
 

@@ -74,15 +74,6 @@ size_t sampler_draw_gap(void)
     return (size_t)(minus_log(draw_uniform()) * (double)settings.sample) + 1;
 }
 
-bool sampler_is_due(size_t *gap, size_t bytes)
-{
-    if (UNLIKELY(!*gap))
-        *gap = sampler_draw_gap();
-    bool due = bytes >= *gap;
-    *gap = due ? sampler_draw_gap() : *gap - bytes;
-    return due;
-}
-
 /* Two threads may add the same stack at once. Readers add such rows up. */
 static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t depth)
 {
@@ -147,20 +138,14 @@ static struct slot *claim_slot(const void *block)
     return slot;
 }
 
-static void add(struct sample_stack *stack, const void *block, size_t size,
-                const struct sample_row *counted_in)
+void sampler_hold(const void *block, struct sample sample)
 {
-    struct sample_row *row = stack ? intern_row(stack, size) : NULL;
-    struct slot *slot = row ? claim_slot(block) : NULL;
+    struct slot *slot = claim_slot(block);
     if (!slot)
         return;
-    POKE(slot->sample.size, size);
-    __atomic_store_n(&slot->sample.row, row, __ATOMIC_RELEASE); /* pairs with count_live */
+    POKE(slot->sample.size, sample.size);
+    __atomic_store_n(&slot->sample.row, sample.row, __ATOMIC_RELEASE); /* pairs with count_live */
     BUMP(*filter_of(block), 1);
-    if (row != counted_in) {
-        BUMP(row->total_count, 1);
-        BUMP(row->total_bytes, size);
-    }
 }
 
 void sampler_record(const void *block, size_t size, const void *caller)
@@ -169,8 +154,14 @@ void sampler_record(const void *block, size_t size, const void *caller)
         return;
     uintptr_t addresses[BACKTRACE_DEPTH];
     size_t depth = backtrace_from(caller, addresses);
-    struct sample_stack *stack = intern_stack(addresses, depth);
-    add(stack ? stack : intern_stack(addresses, min_size(depth, SHORT_DEPTH)), block, size, NULL);
+    struct sample_stack *stack =
+        intern_stack(addresses, depth) ?: intern_stack(addresses, min_size(depth, SHORT_DEPTH));
+    struct sample_row *row = stack ? intern_row(stack, size) : NULL;
+    if (!row)
+        return;
+    sampler_hold(block, (struct sample){row, size});
+    BUMP(row->total_count, 1);
+    BUMP(row->total_bytes, size);
 }
 
 struct sample sampler_forget(const void *block)
@@ -187,14 +178,6 @@ struct sample sampler_forget(const void *block)
         return sample;
     }
     return (struct sample){0};
-}
-
-/* A block that shrinks must end up no likelier to be sampled than one born at that size. */
-void sampler_carry_over(struct sample sample, const void *block, size_t size)
-{
-    if (size >= sample.size ||
-        draw_uniform() * chance_of((double)sample.size) <= chance_of((double)size))
-        add(sample.row->stack, block, size, sample.row);
 }
 
 double sampler_weight(size_t count, size_t bytes)

@@ -50,14 +50,11 @@ void sampler_start(void);
 /* The bytes until the next sample: exponentially distributed, and at least 1. */
 size_t sampler_draw_gap(void);
 
-/* Counts bytes off a gap, which starts as 0, and says whether they reached a sample. */
-bool sampler_is_due(size_t *gap, size_t bytes);
-
 void sampler_record(const void *block, size_t size, const void *caller);
 /* Call this before the block is freed or moved. */
 struct sample sampler_forget(const void *block);
-/* Carries a forgotten sample over to the resized block. */
-void sampler_carry_over(struct sample sample, const void *block, size_t size);
+/* Undoes sampler_forget, for a block that has stayed after all. */
+void sampler_hold(const void *block, struct sample sample);
 
 /* How many blocks each of these samples stands for. */
 double sampler_weight(size_t count, size_t bytes);

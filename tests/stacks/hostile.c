@@ -97,7 +97,7 @@ SCENARIO(a_stack_of_2_kib)
 {
     bind_symbols();
     void *plugin = dlopen(arguments[0], RTLD_NOW);
-    for (request = 16; request <= 4 * MIB; request *= 4)
+    for (request = 10; request <= 10000000; request *= 10)
         enter(map_between_guards(2 * KIB), (uintptr_t)dlsym(plugin, "plugin_call") + request % 7,
               0);
 }

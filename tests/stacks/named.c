@@ -12,6 +12,11 @@ __attribute__((noinline)) static void leak_here(void)
     kept = NULL;
 }
 
+static void *allocate_here(void)
+{
+    return OPAQUE(malloc(32 * MIB));
+}
+
 SCENARIO(plainly)
 {
     leak_here();
@@ -36,6 +41,11 @@ SCENARIO(one_plugin_after_another)
     printf("%s\n", kept == first ? "same address" : "moved");
     CHECK(!arguments[2] || rename(arguments[2], arguments[0]) == 0);
     CHECK(chdir("/") == 0 && raise(SIGUSR2) == 0);
+}
+
+SCENARIO(after_a_failed_realloc)
+{
+    CHECK(!realloc(OPAQUE(&allocate_here)(), OPAQUE(PTRDIFF_MAX / 2)) && raise(SIGUSR2) == 0);
 }
 
 SCENARIO(with_few_descriptors)

@@ -165,6 +165,11 @@ def test_the_helper_survives_every_call_to_libcs_heap(tmp_path):
     assert "libunwind found no frame" in done.stderr
 
 
+def test_a_failed_realloc_takes_no_blame():
+    done = succeed(build(NAMED), "after_a_failed_realloc", SIGNAL="USR2")
+    assert " 32.0 MiB  allocate_here < " in done.stderr
+
+
 def test_a_path_stays_text(tmp_path):
     program = copy(build(NAMED), tmp_path, "é\x1b[2J\udcff")
     _, [path, _] = profile(tmp_path, program, "plainly")

@@ -37,8 +37,10 @@ def test_a_sample_is_named():
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("name", scenarios("stacks/hostile.c"))
-def test_sampling_survives(name, build_id):
+def test_sampling_survives(name, build_id, tmp_path):
     if EMULATOR and name == "a_plugin_is_unloaded_meanwhile":
         pytest.skip("the emulator has no process_vm_readv")
     program = build("stacks/hostile.c", "-U_FORTIFY_SOURCE")
-    succeed(program, name, plugin(f"-Wl,--build-id={build_id}"), SAMPLE="1", LIMIT="8G")
+    succeed(program, name, plugin(f"-Wl,--build-id={build_id}"), SAMPLE="16", LIMIT="8G",
+            PROFILE=tmp_path / "p")
+    assert re.search(r"\[\d+: \d+000\] @ 0x", max(tmp_path.iterdir()).read_text())

@@ -1,7 +1,7 @@
 """What optimising compilers make of the code that the headers inline."""
 
 import pytest
-from harness import BUILD, EMULATOR, LINKED, USUAL_SETTINGS, build, succeed
+from harness import BUILD, LINKED, build, succeed
 
 WAYS = {"linked": LINKED, "static": (BUILD / "libsgipool.a",)}
 

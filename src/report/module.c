@@ -179,8 +179,10 @@ static struct module *discover(uintptr_t address)
     } else if ((module = lasting_alloc(sizeof *module))) {
         *module = draft;
     }
-    if (module)
-        PREPEND(modules, module) {}
+    /* dlclose unmaps a library before it frees the name, so this shows that the copy is good. */
+    if (!module || !module_is_loaded(module))
+        return NULL;
+    PREPEND(modules, module) {}
     return module;
 }
 

@@ -1,6 +1,7 @@
 #include "alloc/request.h"
 
 #include "base/settings.h"
+#include "decay/decay.h"
 #include "libc/huge.h"
 #include "limit/limit.h"
 #include "report/counters.h"
@@ -59,12 +60,19 @@ static NOINLINE void *from_pool(struct request *request)
     return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
 }
 
+static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block, enum call call)
+{
+    huge_advise(batch, block, call);
+    if (huge_is_at_frontier(batch, block) && may_take_huge_page() && decay_allows(HUGE_EXTENSION))
+        huge_extend_heap(batch, block);
+}
+
 static void *from_libc(struct request *request)
 {
     struct thread *thread = request->thread;
     size_t size = request->size, growth;
     if (request->old) {
-        growth = settings.limit ? excess(size, ledger_size(request->old)) : 0;
+        growth = excess(size, ledger_size(request->old));
     } else {
         if (thread && request->list >= FIRST_LIBC_LIST) {
             struct sgipool_list *list = &thread->cache.lists[request->list];
@@ -83,12 +91,14 @@ static void *from_libc(struct request *request)
         return NULL;
     }
     struct ledger_batch *batch = thread_ledger(thread);
+    if (UNLIKELY(request->old) && batch && growth >= os_page_size && settings.huge_pages)
+        huge_observe(batch, request->old);
     void *block = request->old ? ledger_resize(batch, request->old, size)
                                : ledger_obtain(batch, size, request->call, request->alignment);
     if (UNLIKELY(!batch || batch->has_news)) {
         request->wants_tick = true;
-        if (batch && block && may_take_huge_page())
-            huge_prepare(batch, block);
+        if (batch && block && settings.huge_pages)
+            consider_huge_pages(batch, block, request->call);
     }
     return block;
 }

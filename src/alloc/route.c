@@ -3,6 +3,7 @@
 #include "alloc/oom.h"
 #include "base/settings.h"
 #include "decay/decay.h"
+#include "libc/huge.h"
 #include "report/counters.h"
 #include "report/report.h"
 
@@ -180,6 +181,8 @@ void route_free_slowly(void *block)
     size_t id = thread && thread->cache.reads_headers ? list_for_libc_block(block) : 0;
     if (id && ledger_is_live(block))
         return put_on_list(thread, id, block);
+    if (thread && settings.huge_pages)
+        huge_observe(&thread->ledger, block);
     ledger_release(thread_ledger(thread), block);
     if (!thread || thread->ledger.has_news)
         tick(thread);

@@ -2,6 +2,7 @@
 
 #include "base/object.h"
 
+#include <errno.h>
 #include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <string.h>
@@ -31,7 +32,8 @@ void os_start(void)
 {
     os_page_size = getauxval(AT_PAGESZ);
     struct object glibc = object_at(gnu_get_libc_version());
-    POKE(read_clock, object_symbol(&glibc, "clock_gettime") ?: clock_gettime);
+    __typeof__(read_clock) own = object_symbol(&glibc, "clock_gettime");
+    POKE(read_clock, own ?: clock_gettime);
 }
 
 static bool advise(void *address, size_t size, int advice)
@@ -85,6 +87,18 @@ bool os_replace(void *address, size_t size)
 bool os_is_mapped(const void *address)
 {
     return advise((void *)((uintptr_t)address & -os_page_size), os_page_size, MADV_NORMAL);
+}
+
+/* The kernel compares the word with 0 first, and then moves no waiter. */
+bool os_is_nonzero(const void *address)
+{
+    uint32_t elsewhere = 0;
+    return os_syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &elsewhere, 0) == -EAGAIN;
+}
+
+void os_advise_huge(void *address, size_t size, bool wanted)
+{
+    advise(address, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 void os_split_huge(void *address, size_t size)

@@ -21,12 +21,15 @@ bool os_unmap(void *address, size_t size);
 /* Swaps the caller's pages for zeroed small ones. After a failure they may be unmapped. */
 bool os_replace(void *address, size_t size);
 bool os_is_mapped(const void *address);
+/* Whether the 4 bytes at this aligned address can be read, and are not all zero. */
+bool os_is_nonzero(const void *address);
 
 /* Gives pages back but keeps their addresses. Fails on locked pages. */
 bool os_purge(void *address, size_t size);
 /* Breaks up the huge pages that lie partly in this span, or that have been partly purged. Until
  * then the kernel keeps all of such a page, although RSS no longer shows it. */
 void os_split_huge(void *address, size_t size);
+void os_advise_huge(void *address, size_t size, bool wanted);
 /* Hints: fault these pages in with one call, or as one huge page. */
 void os_prefault(void *address, size_t size);
 void os_prefault_huge(void *address, size_t size);

@@ -9,6 +9,7 @@
 enum {
     GREATEST_LINKED = 320,
     LONG_RUN = 8,
+    BYTES_PER_REQUEST = 16, /* see earned_capacity */
     SHARE_FACTOR = 4, /* a thread may have this many times what is left of the budget */
     MANY_THREADS = 4, /* in a shard; from here on, a first refill is smaller */
 };
@@ -121,13 +122,20 @@ bool list_refill(struct thread *thread, size_t id, enum source source)
     return true;
 }
 
+/* A hit saves little, so a list earns its room by its requests since the last review. */
+static size_t earned_capacity(const struct sgipool_list *list)
+{
+    uint32_t requests = (uint32_t)list_requests(list) - list->requests_at_review;
+    return (size_t)requests * BYTES_PER_REQUEST / list->size;
+}
+
 /* A block that will come back to this list must fit all of its requests. While the list keeps
  * nothing, no memory is spent on that. */
 size_t list_note_miss(struct thread *thread, size_t id, size_t size)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
     if (UNLIKELY(list->spilled))
-        grow_if_spilled(thread, list, (size_t)list->capacity + list->spilled);
+        grow_if_spilled(thread, list, min_size((size_t)list->capacity + list->spilled, earned_capacity(list)));
     return list->capacity ? list->size : size;
 }
 
@@ -215,12 +223,11 @@ void list_review(struct thread *thread)
     bool has_too_much = thread->charged > share();
     EACH_LIST(thread, id) {
         struct sgipool_list *list = &thread->cache.lists[id];
-        uint32_t requests = (uint32_t)list_requests(list);
-        if (requests - list->requests_at_review < list->capacity)
+        if (earned_capacity(list) < list->capacity / 2U + 1)
             reset(thread, id);
         else if (has_too_much && list->capacity > least_capacity(id))
             flush(thread, id, list->capacity / 2);
-        list->requests_at_review = requests;
+        list->requests_at_review = (uint32_t)list_requests(list);
     }
     ledger_flush(&thread->ledger);
 }

@@ -102,6 +102,13 @@ static size_t due(const struct heap heaps[SIDES])
                : excess(bytes, allowance());
 }
 
+bool decay_allows(size_t bytes)
+{
+    struct heap heaps[SIDES];
+    read_heaps(heaps);
+    return unclaimed(heaps, POOL) + unclaimed(heaps, LIBC) + bytes <= allowance();
+}
+
 static void limit_earnings(enum side side, size_t most)
 {
     POKE(state.accounts[side].earned, min_size(state.accounts[side].earned, most));

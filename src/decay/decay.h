@@ -11,6 +11,9 @@ void decay_after_fork_in_child(void);
 /* Gives back a bounded step of what is due. Returns whether more is. */
 bool decay_tick(uint64_t now_ms);
 
+/* Whether this much more may lie idle. */
+bool decay_allows(size_t bytes);
+
 /* The program has set glibc's trim threshold. */
 void decay_keep_at_least(size_t bytes);
 

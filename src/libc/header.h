@@ -23,6 +23,12 @@ READS_HEADER size_t header_hole_below(const void *block)
     return header_word(block) & LOWER_IN_USE ? 0 : ((const volatile size_t *)block)[-2];
 }
 
+/* For a block that is mapped alone: how far into its mapping the two words lie. */
+ALWAYS_INLINE size_t header_offset(const void *block)
+{
+    return ((const size_t *)block)[-2];
+}
+
 ALWAYS_INLINE size_t header_size(const void *block)
 {
     return header_word(block) & ~(size_t)HEADER_FLAGS;

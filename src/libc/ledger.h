@@ -28,7 +28,10 @@ struct ledger_batch {
         int32_t unsorted;
     } entries[16];
     bool has_news;    /* counts have reached the regions; whoever acts on that clears it */
-    size_t dense_run; /* huge.c's */
+    /* huge.c's */
+    unsigned filled_in_a_row;
+    size_t last_filled;
+    uintptr_t last_frontier;
 };
 
 /* Whether blocks are held, and so whether trim.h may survey. */

@@ -80,3 +80,10 @@ size_t region_count(struct region *region, size_t bytes)
     peak_note(&region->peak, live);
     return touched - before;
 }
+
+void region_split_huge_pages(const struct region *region)
+{
+    uintptr_t start = round_up(PEEK(region->low), HUGE_PAGE_SIZE);
+    if (PEEK(region->has_huge_pages))
+        os_split_huge((void *)start, excess(round_up(PEEK(region->high), HUGE_PAGE_SIZE), start));
+}

@@ -45,6 +45,8 @@ struct region *region_newest(void);
 size_t region_count(struct region *region, size_t bytes);
 /* Counts pages that are about to be touched, or that have gone back. */
 void region_count_resident(struct region *region, size_t touched, size_t pinned);
+/* After a purge. */
+void region_split_huge_pages(const struct region *region);
 
 ALWAYS_INLINE size_t not_negative(size_t wrapping)
 {

@@ -110,8 +110,8 @@ bool trim_now(size_t pad)
         size_t kept = excess(PEEK(region->counts.touched), region->idle_at_trim);
         region_count_resident(region, max_size(kept, in_use(&region->counts)),
                               PEEK(region->counts.pinned));
-        if (region->idle_at_trim && PEEK(region->has_huge_pages))
-            os_split_huge(region_start(region), REGION_SIZE);
+        if (region->idle_at_trim)
+            region_split_huge_pages(region);
     }
     return gave;
 }

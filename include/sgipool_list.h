@@ -38,23 +38,21 @@ struct sgipool_range {
     size_t tags; /* only grows */
 };
 
-/* Only the owning thread writes a list. All zeroes is a list on which every call misses.
- * Taking a block lowers countdown and linking one lowers room, so room - countdown more fit. */
+/* Only the owning thread writes a list. All zeroes is a list on which every call misses. */
 struct sgipool_list {
     void *head;
     uintptr_t fresh;    /* blocks just cut from a chunk, handed out without being linked */
     uint32_t fresh_end; /* the low half of the address at which they stop */
     uint32_t size;      /* of a block */
     int32_t countdown;  /* hits until a request must take the slow path */
-    int32_t room;
+    int32_t room; /* how many more blocks fit */
     uint32_t reciprocal, bound; /* test for the start of a block */
 
     /* The hit reads none of these. */
     uint16_t capacity;  /* the most blocks that it may hold */
     uint16_t batch;     /* the blocks that a refill asks for */
     uint16_t spilled;   /* blocks that did not fit, since the last refill */
-    uint8_t refilled;   /* whether it has been refilled since the last spill */
-    uint8_t period;     /* where the countdown started */
+    uint16_t period;    /* where the countdown started */
     uint32_t sample_at; /* the request that ends it is a sample if it is this large; 0: not drawn */
     uint32_t requests_at_review;
     uint64_t requests; /* before this countdown */
@@ -155,73 +153,67 @@ SGIPOOL_INLINE int sgipool_is_intact(const void *block, uint64_t secret, size_t 
 {
     const sgipool_word *words = SGIPOOL_CAST(const sgipool_word *, block);
     return !sgipool_has_seal(size) ||
-           words[0] - SGIPOOL_CAST(uintptr_t, block) == (words[1] ^ secret);
+           SGIPOOL_LIKELY(words[0] - SGIPOOL_CAST(uintptr_t, block) == (words[1] ^ secret));
 }
 
 /* Compares the top of the link with the top of the secret: true of every free block, and of one
  * live block in 65,536. A wider load would stall behind the program's last narrow store. */
-SGIPOOL_INLINE int sgipool_may_be_free(const void *block, const uint64_t *secret)
+SGIPOOL_INLINE int sgipool_may_be_free(const void *block, uint64_t secret)
 {
-    return SGIPOOL_CAST(const sgipool_mark *, block)[7] ==
-           SGIPOOL_CAST(const sgipool_mark *, secret)[3];
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == secret >> 48;
 }
 
-/* NULL, and no change, if the list is empty or its first block is damaged. Here and below, size
- * only says whether blocks have a seal. */
-SGIPOOL_INLINE void *sgipool_unlink(const struct sgipool_cache *cache, struct sgipool_list *list,
-                                    size_t size)
+/* Lowers a count, unless it is 0. */
+SGIPOOL_INLINE int sgipool_count_down(int32_t *count)
+{
+    if (SGIPOOL_LIKELY(--*count >= 0))
+        return 1;
+    return *count = 0;
+}
+
+/* The hit. NULL, and no change, if the list is empty, its first block is damaged or its countdown
+ * has ended. Here and below, size only says whether blocks have a seal. */
+SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                 size_t size)
 {
     void *block = list->head;
     if (SGIPOOL_LIKELY(block)) {
-        if (!SGIPOOL_LIKELY(sgipool_is_intact(block, cache->secret, size)))
+        void *next = sgipool_next(block, cache->secret, size);
+        if (!sgipool_is_intact(block, cache->secret, size) || !sgipool_count_down(&list->countdown))
             return SGIPOOL_NULL;
-        list->head = sgipool_next(block, cache->secret, size);
+        list->head = next;
     } else {
-        if (!SGIPOOL_LIKELY((list->fresh & UINT32_MAX) != list->fresh_end))
+        if (!SGIPOOL_LIKELY((list->fresh & UINT32_MAX) != list->fresh_end) ||
+            !sgipool_count_down(&list->countdown))
             return SGIPOOL_NULL;
         block = SGIPOOL_CAST(void *, list->fresh);
         list->fresh += list->size;
         __builtin_prefetch(SGIPOOL_CAST(char *, block) + SGIPOOL_PREFETCH_BYTES, 1);
     }
+    list->room++;
     SGIPOOL_CAST(sgipool_word *, block)[sgipool_has_seal(size)] = 0;
     return block;
 }
 
-/* The hit. Also NULL if the countdown has ended. */
-SGIPOOL_INLINE void *sgipool_pop(const struct sgipool_cache *cache, struct sgipool_list *list,
-                                 size_t size)
-{
-    int32_t left = list->countdown - 1;
-    void *block = SGIPOOL_LIKELY(left >= 0) ? sgipool_unlink(cache, list, size) : SGIPOOL_NULL;
-    if (SGIPOOL_LIKELY(block))
-        list->countdown = left;
-    return block;
-}
-
-SGIPOOL_INLINE int sgipool_has_room(const struct sgipool_list *list)
-{
-    return SGIPOOL_LIKELY(list->room > list->countdown) != 0;
-}
-
-/* The list must have room. */
-SGIPOOL_INLINE void sgipool_link(const struct sgipool_cache *cache, struct sgipool_list *list,
-                                 void *block, size_t size)
+/* Zero, and no change, if the list is full. */
+SGIPOOL_INLINE int sgipool_link(const struct sgipool_cache *cache, struct sgipool_list *list,
+                                void *block, size_t size)
 {
     void *next = list->head;
-    list->room--;
-    sgipool_set_next(block, cache->secret, next, size);
+    uint64_t secret = cache->secret;
+    if (!sgipool_count_down(&list->room))
+        return 0;
+    sgipool_set_next(block, secret, next, size);
     list->head = block;
+    return 1;
 }
 
-/* Zero, and no change, if the list is full or the block may already be free. */
+/* Also zero if the block may already be free. */
 SGIPOOL_INLINE int sgipool_push(const struct sgipool_cache *cache, struct sgipool_list *list,
                                 void *block, size_t size)
 {
-    if (!SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, &cache->secret)) ||
-        !sgipool_has_room(list))
-        return 0;
-    sgipool_link(cache, list, block, size);
-    return 1;
+    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, cache->secret)) &&
+           sgipool_link(cache, list, block, size);
 }
 
 #ifdef __cplusplus

@@ -51,8 +51,9 @@ bool request_has_borrowed(void)
 
 static NOINLINE void *from_pool(struct request *request)
 {
-    request->wants_tick = true;
-    void *block = take_or_refill(request->thread, request->list, FROM_RESIDENT);
+    void *block = list_take(request->thread, &request->thread->cache.lists[request->list]);
+    request->wants_tick |= !block;
+    block = block ?: take_or_refill(request->thread, request->list, FROM_RESIDENT);
     if (!block && admits(CHUNK_SIZE))
         block = take_or_refill(request->thread, request->list,
                                may_take_huge_page() ? FROM_HUGE_PAGE : FROM_NEW_PAGES);

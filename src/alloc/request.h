@@ -13,7 +13,7 @@ struct request {
     size_t list;           /* 0 if there is none for it */
     bool sampled;
     bool over_limit; /* why the last attempt failed */
-    bool wants_tick; /* a countdown has ended, or a heap has changed */
+    bool wants_tick; /* a heap may have grown */
 };
 
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */

@@ -10,34 +10,39 @@
 #include <errno.h>
 #include <string.h>
 
-/* One request in this many for each list takes the slow path, where it looks at the clock. */
-enum { PERIOD = 127 };
+/* The hits of one list between two looks at the clock. */
+enum { SHORT_PERIOD = 127, LONG_PERIOD = 2047 };
 
-/* Everything that waits for time to pass. Returns whether the next request should come back. */
-static bool tick(struct thread *thread)
+/* Everything that waits for time to pass. Returns the period for a countdown, which is long only for
+ * a thread that is busy while nothing waits. */
+static size_t tick(struct thread *thread)
 {
     if (thread)
         thread->ledger.has_news = false;
     if (UNLIKELY(!list_ids_are_set() || libc.kind == LIBC_STAND_IN))
-        return false;
+        return 0;
     uint64_t now = os_now_ms();
     if (UNLIKELY(settings.interval || settings.signal))
         report_tick(now);
-    return decay_tick(now);
+    enum decay_outlook outlook = decay_tick(now);
+    bool is_busy = thread && thread->ticked_at == now;
+    if (thread)
+        thread->ticked_at = now;
+    return outlook == DECAY_NOW ? 0 : outlook == DECAY_NOTHING && is_busy ? LONG_PERIOD : SHORT_PERIOD;
 }
 
 /* The gap to the next sample has no memory, so each countdown draws its own. Every request counts
  * for a whole block, and is a sample if the gap ends within the bytes that it asked for. */
 static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
 {
-    size_t period = tick(request->thread) ? 0 : PERIOD;
+    size_t period = tick(request->thread);
     if (settings.sample) {
         request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
         size_t gap = sampler_draw_gap();
         period = min_size(period, (gap - 1) / list->size);
         list->sample_at = (uint32_t)min_size(gap - period * list->size, UINT32_MAX);
     }
-    list_restart_countdown(list, (uint8_t)period);
+    list_restart_countdown(list, (uint16_t)period);
 }
 
 static size_t choose_list(const struct request *request)
@@ -57,7 +62,7 @@ static void count(struct request *request)
 {
     if (LIKELY(request->thread && request->list)) {
         struct sgipool_list *list = list_get(request->thread, request->list);
-        if (UNLIKELY(!list_count(list)))
+        if (UNLIKELY(!sgipool_count_down(&list->countdown)))
             end_countdown(request, list);
         return;
     }
@@ -152,8 +157,8 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
 static void put_on_list(struct thread *thread, size_t id, void *block)
 {
     struct sgipool_list *list = list_get(thread, id);
-    if (sgipool_has_room(list))
-        return sgipool_link(&thread->cache, list, block, list->size);
+    if (sgipool_link(&thread->cache, list, block, list->size))
+        return;
     list_overflow(thread, id, block);
     if (id < FIRST_LIBC_LIST || thread->ledger.has_news)
         tick(thread);

@@ -55,13 +55,18 @@ ALWAYS_INLINE bool route_fits_units(const struct sgipool_list *list)
 
 ALWAYS_INLINE struct sgipool_list *route_list(struct sgipool_cache *cache, size_t id)
 {
-    return CONCEAL(&cache->lists[id]);
+    return (struct sgipool_list *)((char *)cache->lists + CONCEAL(id * sizeof *cache->lists));
+}
+
+ALWAYS_INLINE struct sgipool_list *route_malloc_list(struct sgipool_cache *cache, size_t size)
+{
+    return (struct sgipool_list *)((char *)cache->lists + list_offset_for_malloc(size));
 }
 
 ALWAYS_INLINE void *route_hit(size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    return sgipool_pop(cache, route_list(cache, list_for_malloc(size)), MALLOC_ALIGNMENT);
+    return sgipool_pop(cache, route_malloc_list(cache, size), MALLOC_ALIGNMENT);
 }
 
 ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
@@ -73,7 +78,7 @@ ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
 ALWAYS_INLINE void *route_calloc(size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
-    struct sgipool_list *list = route_list(cache, list_for_malloc(size));
+    struct sgipool_list *list = route_malloc_list(cache, size);
     route_unit *block = sgipool_pop(cache, list, MALLOC_ALIGNMENT);
     if (UNLIKELY(!block))
         return route_slowly(size, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, TAIL_CALLER);
@@ -112,7 +117,7 @@ ALWAYS_INLINE struct sgipool_list *route_pool_list(struct sgipool_cache *cache, 
 {
     struct sgipool_list *list = route_list(cache, tag);
     return LIKELY(class_starts_block(list->reciprocal, list->bound, block)) &&
-                   LIKELY(!sgipool_may_be_free(block, &cache->secret))
+                   LIKELY(!sgipool_may_be_free(block, cache->secret))
                ? list
                : NULL;
 }
@@ -120,8 +125,8 @@ ALWAYS_INLINE struct sgipool_list *route_pool_list(struct sgipool_cache *cache, 
 ALWAYS_INLINE struct sgipool_list *route_libc_list(struct sgipool_cache *cache, const void *block)
 {
     size_t id = LIKELY(cache->reads_headers) ? list_for_libc_block(block) : 0;
-    return LIKELY(id) && LIKELY(!sgipool_may_be_free(block, &cache->secret)) &&
-                   LIKELY(!header_may_be_freed(block, &cache->secret)) &&
+    return LIKELY(id) && LIKELY(!sgipool_may_be_free(block, cache->secret)) &&
+                   LIKELY(!header_may_be_freed(block, cache->secret)) &&
                    header_above_agrees(block) && !sampler_may_hold(block)
                ? route_list(cache, id)
                : NULL;
@@ -129,9 +134,7 @@ ALWAYS_INLINE struct sgipool_list *route_libc_list(struct sgipool_cache *cache, 
 
 ALWAYS_INLINE void route_push(struct sgipool_cache *cache, struct sgipool_list *list, void *block)
 {
-    if (LIKELY(list) && sgipool_has_room(list))
-        sgipool_link(cache, list, block, MALLOC_ALIGNMENT);
-    else
+    if (UNLIKELY(!list) || !sgipool_link(cache, list, block, MALLOC_ALIGNMENT))
         route_free_slowly(block);
 }
 
@@ -182,7 +185,7 @@ ALWAYS_INLINE void *route_realloc(void *old, size_t size)
     if (route_still_fits(size, old_size))
         return old;
     route_unit *block =
-        LIKELY(size - 1 < TABLED_SIZES) && sgipool_has_room(list) ? route_hit(size) : NULL;
+        LIKELY(size - 1 < TABLED_SIZES) && LIKELY(list->room) ? route_hit(size) : NULL;
     if (UNLIKELY(!block))
         return route_realloc_slowly(old, size, TAIL_CALLER);
 #define COPY_UNIT(index) block[index] = ((const route_unit *)old)[index]

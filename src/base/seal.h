@@ -18,5 +18,5 @@ ALWAYS_INLINE bool seal_is_intact(const void *block, size_t size)
 /* Whether a block of 16 bytes or more, which the program passed in, is one of our free ones. */
 ALWAYS_INLINE bool seal_shows_free(const void *block)
 {
-    return UNLIKELY(sgipool_may_be_free(block, &seal_secret)) && seal_is_intact(block, 16);
+    return UNLIKELY(sgipool_may_be_free(block, seal_secret)) && seal_is_intact(block, 16);
 }

@@ -93,7 +93,7 @@ static void grow_if_spilled(struct thread *thread, struct sgipool_list *list, si
 static size_t next_batch(const struct thread *thread, const struct sgipool_list *list, size_t id)
 {
     if (list->batch)
-        return list->refilled ? fit(2UL * list->batch, CHUNK_SIZE, id) : list->batch;
+        return list->spilled ? list->batch : fit(2UL * list->batch, CHUNK_SIZE, id);
     return fit(FIRST_REFILL / (PEEK(thread->pool.home->threads) > MANY_THREADS ? 2 : 1), 4 * KIB,
                id);
 }
@@ -103,7 +103,7 @@ bool list_refill(struct thread *thread, size_t id, enum source source)
     struct sgipool_list *list = list_get(thread, id);
     size_t batch = next_batch(thread, list, id), least = least_capacity(id);
     size_t linked = fit(min_size(batch, GREATEST_LINKED), GREATEST_LINKED_BYTES, id);
-    grow_if_spilled(thread, list, 2 * max_size(list->capacity, list->spilled));
+    grow_if_spilled(thread, list, (size_t)list->capacity + list->spilled);
     grow(thread, list, max_size(2 * linked, batch + least / 2));
     batch = min_size(batch, list->capacity - least / 2);
     struct refill refill =
@@ -111,7 +111,6 @@ bool list_refill(struct thread *thread, size_t id, enum source source)
     if (!refill.blocks)
         return false;
     list->batch = (uint16_t)batch;
-    list->refilled = true;
     list->room -= (int32_t)refill.blocks;
     list->head = refill.chain;
     if (refill.fresh_count) {
@@ -148,7 +147,7 @@ static void *detach(struct sgipool_list *list)
         chain = (void *)list->fresh;
     }
     list->head = NULL;
-    list->room = list->countdown + list->capacity;
+    list->room = list->capacity;
     return chain;
 }
 
@@ -165,7 +164,6 @@ static void flush(struct thread *thread, size_t id, size_t capacity)
 static void note_spilled(struct sgipool_list *list, size_t blocks)
 {
     list->spilled = (uint16_t)min_size(list->spilled + blocks, UINT16_MAX);
-    list->refilled = false;
 }
 
 /* Where the blocks freed next will probably lie, as a distance from the last. Ahead of another
@@ -215,7 +213,7 @@ static void reset(struct thread *thread, size_t id)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
     flush(thread, id, 0);
-    list->batch = list->spilled = list->refilled = 0;
+    list->batch = list->spilled = 0;
 }
 
 void list_review(struct thread *thread)
@@ -256,7 +254,7 @@ void list_abandon_all(struct thread *thread)
 __attribute__((no_sanitize("thread"))) size_t list_length(const struct sgipool_list *list)
 {
     const volatile struct sgipool_list *seen = list;
-    int32_t length = seen->capacity - (seen->room - seen->countdown);
+    int32_t length = seen->capacity - seen->room;
     return length > 0 ? (size_t)length : 0;
 }
 

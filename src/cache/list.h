@@ -44,31 +44,21 @@ ALWAYS_INLINE struct sgipool_list *list_get(struct thread *thread, size_t id)
     return &thread->cache.lists[id];
 }
 
-/* Counts a request that has missed. False if the countdown has ended. */
-ALWAYS_INLINE bool list_count(struct sgipool_list *list)
-{
-    if (UNLIKELY(!list->countdown))
-        return false;
-    list->countdown--;
-    list->room--;
-    return true;
-}
-
 /* Counts the request that ended the countdown, and allows this many more. */
-ALWAYS_INLINE void list_restart_countdown(struct sgipool_list *list, uint8_t period)
+ALWAYS_INLINE void list_restart_countdown(struct sgipool_list *list, uint16_t period)
 {
     list->requests += list->period + 1U;
     list->countdown = list->period = period;
-    list->room += period;
 }
 
 /* Takes a block for a request that has been counted. NULL if the list is empty. */
 ALWAYS_INLINE void *list_take(struct thread *thread, struct sgipool_list *list)
 {
-    void *block = sgipool_unlink(&thread->cache, list, list->size);
-    if (block)
-        list->room++;
-    else if (UNLIKELY(list->head))
+    int32_t countdown = list->countdown;
+    list->countdown = 1;
+    void *block = sgipool_pop(&thread->cache, list, list->size);
+    list->countdown = countdown;
+    if (UNLIKELY(!block && list->head))
         seal_report_damage(list->head);
     return block;
 }

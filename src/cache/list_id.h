@@ -10,8 +10,9 @@
 
 enum { FIRST_LIBC_LIST = TAG_COUNT, TABLED_SIZES = 4096 };
 
-/* For malloc's hit, by (size + 7) / 8. Before start-up all are 0, a list that always misses. */
-extern HIDDEN uint8_t list_ids[TABLED_SIZES / 8 + 1];
+/* For malloc's hit: each list's offset in bytes, by (size + 7) / 8. Before start-up all lead to list
+ * 0, which always misses. */
+extern HIDDEN uint16_t list_offsets[TABLED_SIZES / 8 + 1];
 /* SGIPOOL_MAX_SIZE, rounded up to 8; 0 before start-up. */
 extern HIDDEN size_t list_greatest_pooled;
 
@@ -19,7 +20,7 @@ void list_ids_start(size_t max_size);
 
 ALWAYS_INLINE bool list_ids_are_set(void)
 {
-    return PEEK(list_ids[0]);
+    return PEEK(list_offsets[0]);
 }
 
 /* The greatest class whose requests a block can serve. round is its size less one BLOCK_STEP. */
@@ -44,16 +45,17 @@ ALWAYS_INLINE size_t list_block_size(size_t id)
     return ((place - doublings * 16) << (doublings + 4)) + HEADER_SIZE;
 }
 
-/* For a size above TABLED_SIZES. */
-ALWAYS_INLINE size_t list_for_large(size_t size)
+ALWAYS_INLINE size_t list_offset_for_malloc(size_t size)
 {
-    return size <= GREATEST_LISTED ? list_for_libc_request(size) : 0;
+    if (LIKELY(size <= TABLED_SIZES))
+        return PEEK(list_offsets[(size + 7) / 8]);
+    return size <= GREATEST_LISTED ? list_for_libc_request(size) * sizeof(struct sgipool_list) : 0;
 }
 
 /* 0 if there is none. */
 ALWAYS_INLINE size_t list_for_malloc(size_t size)
 {
-    return LIKELY(size <= TABLED_SIZES) ? PEEK(list_ids[(size + 7) / 8]) : list_for_large(size);
+    return list_offset_for_malloc(size) / sizeof(struct sgipool_list);
 }
 
 /* The list for a pointer that the program has passed in, if the next malloc is glibc's. 0 unless it

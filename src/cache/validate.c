@@ -17,7 +17,7 @@ static const char *check_list(const struct sgipool_list *list, size_t id)
         REQUIRE(left-- && belongs(block, id) && seal_is_intact(block, list->size));
     for (uintptr_t block = list->fresh; (uint32_t)block != list->fresh_end; block += list->size)
         REQUIRE(left-- && belongs((void *)block, id));
-    REQUIRE(!left && list->room >= list->countdown);
+    REQUIRE(!left && list->room >= 0);
     return NULL;
 }
 

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 #define BASE_ALLOWANCE (2 * MIB)
-#define BASE_LIST_BUDGET (6 * MIB)
+#define BASE_LIST_BUDGET (8 * MIB)
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
 enum {
@@ -219,22 +219,22 @@ static bool step(uint64_t now)
     return due(heaps);
 }
 
-static bool has_work(uint64_t now)
+static bool has_work(const struct heap heaps[SIDES], uint64_t now)
 {
-    struct heap heaps[SIDES];
-    read_heaps(heaps);
-    peak_note(&pool_peak, in_use(&heaps[POOL]));
     return now >= PEEK(state.deadline) || due(heaps) ||
            growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH;
 }
 
-bool decay_tick(uint64_t now)
+enum decay_outlook decay_tick(uint64_t now)
 {
     if (UNLIKELY(has_lock))
-        return false;
+        return DECAY_LATER;
     struct thread *thread = thread_current();
+    struct heap heaps[SIDES];
+    read_heaps(heaps);
+    peak_note(&pool_peak, in_use(&heaps[POOL]));
     bool more = false;
-    if (UNLIKELY(has_work(now)) && (has_lock = lock_try(&state.lock))) {
+    if (UNLIKELY(has_work(heaps, now)) && (has_lock = lock_try(&state.lock))) {
         int saved = errno;
         more = step(now);
         lock_release(&state.lock);
@@ -248,7 +248,9 @@ bool decay_tick(uint64_t now)
             list_review(thread);
         errno = saved;
     }
-    return more;
+    if (more)
+        return DECAY_NOW;
+    return heaps[POOL].idle + heaps[LIBC].idle > BASE_ALLOWANCE ? DECAY_LATER : DECAY_NOTHING;
 }
 
 static bool give_back_all(size_t pad, bool always)

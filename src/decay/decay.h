@@ -8,8 +8,14 @@
 void decay_start(char *const *environment);
 void decay_after_fork_in_child(void);
 
-/* Gives back a bounded step of what is due. Returns whether more is. */
-bool decay_tick(uint64_t now_ms);
+enum decay_outlook {
+    DECAY_NOTHING, /* no more is idle than may stay for good */
+    DECAY_LATER,
+    DECAY_NOW,
+};
+
+/* Gives back a bounded step of what is due, and says when more may be. */
+enum decay_outlook decay_tick(uint64_t now_ms);
 
 /* Whether this much more may lie idle. */
 bool decay_allows(size_t bytes);

@@ -43,7 +43,7 @@ ALWAYS_INLINE void header_set_freed(void *block, bool freed)
 }
 
 /* True of every such block, and of few others. */
-ALWAYS_INLINE bool header_may_be_freed(const void *block, const uint64_t *secret)
+ALWAYS_INLINE bool header_may_be_freed(const void *block, uint64_t secret)
 {
     return sgipool_may_be_free((const sgipool_word *)block + 1, secret);
 }

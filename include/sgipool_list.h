@@ -41,11 +41,11 @@ struct sgipool_range {
 /* Only the owning thread writes a list. All zeroes is a list on which every call misses. */
 struct sgipool_list {
     void *head;
-    uintptr_t fresh;    /* blocks just cut from a chunk, handed out without being linked */
-    uint32_t fresh_end; /* the low half of the address at which they stop */
-    uint32_t size;      /* of a block */
-    int32_t countdown;  /* hits until a request must take the slow path */
-    int32_t room; /* how many more blocks fit */
+    uintptr_t fresh;            /* blocks just cut from a chunk, handed out without being linked */
+    uint32_t fresh_end;         /* the low half of the address at which they stop */
+    uint32_t size;              /* of a block */
+    int32_t countdown;          /* hits until a request must take the slow path */
+    int32_t room;               /* how many more blocks fit */
     uint32_t reciprocal, bound; /* test for the start of a block */
 
     /* The hit reads none of these. */

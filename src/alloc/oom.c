@@ -144,7 +144,7 @@ static bool never(void)
 static _Noreturn void leave(void)
 {
     static uint32_t leaving;
-    if (BUMP(leaving, 1) > 1) {
+    if (ATOMIC_ADD(leaving, 1) > 1) {
         uint32_t never_woken = 0; /* the first thread ends the process when it has written all */
         os_wait(&never_woken, 0, EXIT_PATIENCE_MS);
     }

@@ -61,10 +61,11 @@ static NOINLINE void *from_pool(struct request *request)
     return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
 }
 
+/* The unused end of a huge page must be a small part of the heap. */
 static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block, enum call call)
 {
     huge_advise(batch, block, call);
-    if (huge_is_at_frontier(batch, block) && may_take_huge_page() && decay_allows(HUGE_EXTENSION))
+    if (huge_is_at_frontier(block) && may_take_huge_page() && decay_allows(2 * HUGE_EXTENSION))
         huge_extend_heap(batch, block);
 }
 

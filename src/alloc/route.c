@@ -13,8 +13,8 @@
 /* The hits of one list between two looks at the clock. */
 enum { SHORT_PERIOD = 127, LONG_PERIOD = 2047 };
 
-/* Everything that waits for time to pass. Returns the period for a countdown, which is long only for
- * a thread that is busy while nothing waits. */
+/* Everything that waits for time to pass. Returns the period for a countdown, which is long only
+ * for a thread that is busy while nothing waits. */
 static size_t tick(struct thread *thread)
 {
     if (thread)
@@ -28,7 +28,9 @@ static size_t tick(struct thread *thread)
     bool is_busy = thread && thread->ticked_at == now;
     if (thread)
         thread->ticked_at = now;
-    return outlook == DECAY_NOW ? 0 : outlook == DECAY_NOTHING && is_busy ? LONG_PERIOD : SHORT_PERIOD;
+    return outlook == DECAY_NOW                  ? 0
+           : outlook == DECAY_NOTHING && is_busy ? LONG_PERIOD
+                                                 : SHORT_PERIOD;
 }
 
 /* The gap to the next sample has no memory, so each countdown draws its own. Every request counts

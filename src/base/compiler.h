@@ -30,7 +30,6 @@
 #define PEEK(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define POKE(place, value) __atomic_store_n(&(place), (value), __ATOMIC_RELAXED)
 #define ATOMIC_ADD(place, amount) __atomic_add_fetch(&(place), (amount), __ATOMIC_RELAXED)
-#define BUMP ATOMIC_ADD
 /* Not atomic: for a figure that others peek at, and whose writers all hold one lock. */
 #define LOCKED_ADD(place, amount) POKE(place, (place) + (amount))
 

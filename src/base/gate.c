@@ -18,7 +18,7 @@ static THREAD_LOCAL bool met_fork;
 unsigned gate_stripe(void)
 {
     if (UNLIKELY(!stripe_plus_one))
-        stripe_plus_one = BUMP(threads_seen, 1) % STRIPE_COUNT + 1;
+        stripe_plus_one = ATOMIC_ADD(threads_seen, 1) % STRIPE_COUNT + 1;
     return stripe_plus_one - 1;
 }
 

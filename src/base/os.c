@@ -93,7 +93,8 @@ bool os_is_mapped(const void *address)
 bool os_is_nonzero(const void *address)
 {
     uint32_t elsewhere = 0;
-    return os_syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &elsewhere, 0) == -EAGAIN;
+    return os_syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &elsewhere, 0) ==
+           -EAGAIN;
 }
 
 void os_advise_huge(void *address, size_t size, bool wanted)
@@ -165,6 +166,6 @@ uint64_t os_draw(void)
     static uint64_t threads_seen;
     static THREAD_LOCAL uint64_t state;
     if (!state)
-        state = os_random(scramble(BUMP(threads_seen, 1)));
+        state = os_random(scramble(ATOMIC_ADD(threads_seen, 1)));
     return scramble(++state);
 }

@@ -9,9 +9,9 @@
 enum {
     GREATEST_LINKED = 320,
     LONG_RUN = 8,
-    BYTES_PER_REQUEST = 16, /* see earned_capacity */
-    SHARE_FACTOR = 4, /* a thread may have this many times what is left of the budget */
-    MANY_THREADS = 4, /* in a shard; from here on, a first refill is smaller */
+    BYTES_PER_REQUEST = 32, /* see earned_capacity */
+    SHARE_FACTOR = 4,       /* a thread may have this many times what is left of the budget */
+    MANY_THREADS = 4,       /* in a shard; from here on, a first refill is smaller */
 };
 
 size_t list_budget;
@@ -134,7 +134,8 @@ size_t list_note_miss(struct thread *thread, size_t id, size_t size)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
     if (UNLIKELY(list->spilled))
-        grow_if_spilled(thread, list, min_size((size_t)list->capacity + list->spilled, earned_capacity(list)));
+        grow_if_spilled(thread, list,
+                        min_size((size_t)list->capacity + list->spilled, earned_capacity(list)));
     return list->capacity ? list->size : size;
 }
 

@@ -10,8 +10,8 @@
 
 enum { FIRST_LIBC_LIST = TAG_COUNT, TABLED_SIZES = 4096 };
 
-/* For malloc's hit: each list's offset in bytes, by (size + 7) / 8. Before start-up all lead to list
- * 0, which always misses. */
+/* For malloc's hit: each list's offset in bytes, by (size + 7) / 8. Before start-up all lead to
+ * list 0, which always misses. */
 extern HIDDEN uint16_t list_offsets[TABLED_SIZES / 8 + 1];
 /* SGIPOOL_MAX_SIZE, rounded up to 8; 0 before start-up. */
 extern HIDDEN size_t list_greatest_pooled;

@@ -26,7 +26,8 @@ static bool looks_filled(uintptr_t start, size_t size)
 {
     size_t stride = size / PAGES_PROBED, blank = 0;
     for (size_t i = 0; i < PAGES_PROBED && blank < 2; i++)
-        blank += !page_looks_touched((start + i * stride + (os_draw() >> 32) % stride) & -os_page_size);
+        blank +=
+            !page_looks_touched((start + i * stride + (os_draw() >> 32) % stride) & -os_page_size);
     return blank < 2;
 }
 
@@ -36,17 +37,17 @@ static uintptr_t end_of(const void *block)
 }
 
 /* The place must lie inside the region, whose held block will keep it from being trimmed. */
-bool huge_is_at_frontier(const struct ledger_batch *batch, const void *block)
+bool huge_is_at_frontier(const void *block)
 {
     if (libc.kind != LIBC_GLIBC || !PEEK(ledger_may_hold) || header_word(block) & MAPPED_ALONE)
         return false;
     uintptr_t end = end_of(block), place = round_up(end, HUGE_PAGE_SIZE);
-    if (place - end > FRONTIER || place == batch->last_frontier ||
-        region_key((void *)(place + HUGE_EXTENSION)) != region_key(block))
+    if (place - end > FRONTIER || region_key((void *)(place + HUGE_EXTENSION)) != region_key(block))
         return false;
     const struct region *region = region_find(region_key(block));
-    return region && excess(PEEK(region->counts.touched), PEEK(region->counts.live)) <=
-                         HUGE_PAGE_SIZE + PEEK(region->counts.pinned);
+    return region && place > PEEK(region->frontier) &&
+           excess(PEEK(region->counts.touched), PEEK(region->counts.live)) <=
+               HUGE_PAGE_SIZE + PEEK(region->counts.pinned);
 }
 
 /* Grows the heap past the end by requests too small for glibc to map, and frees them. That leaves
@@ -76,19 +77,21 @@ void huge_extend_heap(struct ledger_batch *batch, void *block)
 {
     uintptr_t start = end_of(block), place = round_up(start, HUGE_PAGE_SIZE);
     uintptr_t end = place + HUGE_PAGE_SIZE + LEAST_BLOCK;
-    batch->last_frontier = place;
+    struct region *region = region_find(region_key(block));
+    POKE(region->frontier, place);
     if (!looks_filled((uintptr_t)block - EVIDENCE, EVIDENCE) || !make_hole(batch, block, end))
         return;
     char *whole = ledger_obtain(batch, end - start, CALL_MALLOC, BLOCK_STEP);
     if (!whole)
         return;
-    if (header_word(whole) & MAPPED_ALONE) { /* freeing it as it is would raise glibc's thresholds */
+    if (header_word(whole) &
+        MAPPED_ALONE) { /* freeing it as it is would raise glibc's thresholds */
         whole = ledger_resize(batch, whole, 1) ?: whole;
     } else if ((uintptr_t)whole <= place && end_of(whole) >= end) {
         if (!os_replace((void *)place, HUGE_PAGE_SIZE))
             return; /* the block is lost, since nobody may touch it now */
         os_prefault_huge((void *)place, HUGE_PAGE_SIZE);
-        POKE(region_find(region_key(block))->has_huge_pages, true);
+        POKE(region->has_huge_pages, true);
     }
     ledger_release(batch, whole);
 }

@@ -9,7 +9,7 @@
 #define HUGE_EXTENSION (HUGE_PAGE_SIZE + 256 * KIB)
 
 /* Whether this new block is near the end of a huge page's place, in a heap that is growing. */
-bool huge_is_at_frontier(const struct ledger_batch *batch, const void *block);
+bool huge_is_at_frontier(const void *block);
 /* Makes the next such place a huge page, if the heap below the block is filled. */
 void huge_extend_heap(struct ledger_batch *batch, void *block);
 

@@ -27,11 +27,10 @@ struct ledger_batch {
         uint32_t key;
         int32_t unsorted;
     } entries[16];
-    bool has_news;    /* counts have reached the regions; whoever acts on that clears it */
+    bool has_news; /* counts have reached the regions; whoever acts on that clears it */
     /* huge.c's */
     unsigned filled_in_a_row;
     size_t last_filled;
-    uintptr_t last_frontier;
 };
 
 /* Whether blocks are held, and so whether trim.h may survey. */

@@ -27,6 +27,7 @@ struct region {
     size_t span_counted;     /* of high - low */
     size_t *unsorted;        /* at most this many holes of its arena wait for glibc to sort them */
     size_t idle_at_trim;     /* trim.c's */
+    uintptr_t frontier;      /* huge.c has looked at the places up to here, since the last trim */
     bool has_huge_pages;
     uint64_t witnesses[REGION_SIZE / WITNESS_SPAN / 64]; /* a bit for each that is a live block */
 };

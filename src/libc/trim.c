@@ -107,6 +107,7 @@ bool trim_now(size_t pad)
     bool gave = libc.malloc_trim(pad);
     for (struct region *region = region_newest(); region; region = region->older) {
         ledger_let_go(region);
+        POKE(region->frontier, 0);
         size_t kept = excess(PEEK(region->counts.touched), region->idle_at_trim);
         region_count_resident(region, max_size(kept, in_use(&region->counts)),
                               PEEK(region->counts.pinned));

@@ -15,7 +15,7 @@ void *lasting_alloc(size_t size)
 {
     size = round_up(size, sizeof(size_t));
     for (struct slab *current = FIRST(slab);;) {
-        size_t end = BUMP(current->used, size);
+        size_t end = ATOMIC_ADD(current->used, size);
         if (end <= sizeof current->memory)
             return current->memory + end - size;
         struct slab *fresh = os_map(sizeof *fresh);

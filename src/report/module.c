@@ -171,7 +171,7 @@ static struct module *discover(uintptr_t address)
     if (library.may_vanish) {
         draft.header = library.bias;
         draft.fingerprint = fingerprint(-1, draft.header);
-        size_t number = draft.fingerprint ? BUMP(tag_count, 1) : MODULE_TAGS;
+        size_t number = draft.fingerprint ? ATOMIC_ADD(tag_count, 1) : MODULE_TAGS;
         if (number >= MODULE_TAGS)
             return NULL;
         draft.tag = number << MODULE_TAG_SHIFT;

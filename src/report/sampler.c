@@ -87,7 +87,7 @@ static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t dept
     if ((depth > SHORT_DEPTH && PEEK(stack_count) >= FULL_STACKS) ||
         !(stack = lasting_alloc(sizeof *stack + depth * sizeof *addresses)))
         return NULL;
-    BUMP(stack_count, 1);
+    ATOMIC_ADD(stack_count, 1);
     stack->hash = hash;
     stack->depth = depth;
     memcpy(stack->addresses, addresses, depth * sizeof *addresses);
@@ -145,7 +145,7 @@ void sampler_hold(const void *block, struct sample sample)
         return;
     POKE(slot->sample.size, sample.size);
     __atomic_store_n(&slot->sample.row, sample.row, __ATOMIC_RELEASE); /* pairs with count_live */
-    BUMP(*filter_of(block), 1);
+    ATOMIC_ADD(*filter_of(block), 1);
 }
 
 void sampler_record(const void *block, size_t size, const void *caller)
@@ -160,8 +160,8 @@ void sampler_record(const void *block, size_t size, const void *caller)
     if (!row)
         return;
     sampler_hold(block, (struct sample){row, size});
-    BUMP(row->total_count, 1);
-    BUMP(row->total_bytes, size);
+    ATOMIC_ADD(row->total_count, 1);
+    ATOMIC_ADD(row->total_bytes, size);
 }
 
 struct sample sampler_forget(const void *block)
@@ -174,7 +174,7 @@ struct sample sampler_forget(const void *block)
         struct sample sample = slot->sample;
         POKE(slot->sample.row, NULL);
         __atomic_store_n(&slot->block, NULL, __ATOMIC_RELEASE);
-        BUMP(*filter_of(block), -1);
+        ATOMIC_ADD(*filter_of(block), -1);
         return sample;
     }
     return (struct sample){0};

@@ -49,7 +49,7 @@ EXPORT int mallopt(int parameter, int value)
     libc_resolve();
     if (parameter == M_TRIM_THRESHOLD)
         decay_keep_at_least((size_t)value);
-    return libc.mallopt && libc.mallopt(parameter, value);
+    return libc.mallopt(parameter, value);
 }
 
 EXPORT int malloc_trim(size_t pad)

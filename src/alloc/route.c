@@ -25,7 +25,7 @@ static size_t tick(struct thread *thread)
     if (UNLIKELY(settings.interval || settings.signal))
         report_tick(now);
     enum decay_outlook outlook = decay_tick(now);
-    bool is_busy = thread && thread->ticked_at == now;
+    bool is_busy = thread && thread->ticked_at == now && !settings.interval;
     if (thread)
         thread->ticked_at = now;
     return outlook == DECAY_NOW                  ? 0

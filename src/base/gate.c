@@ -2,6 +2,9 @@
 
 #include "base/os.h"
 
+/* Threads count themselves in on one of several lines. */
+enum { STRIPE_COUNT = 32 };
+
 static struct {
     uint32_t inside;
 } CACHE_ALIGNED stripes[STRIPE_COUNT];
@@ -15,7 +18,7 @@ static THREAD_LOCAL unsigned own_forks; /* more than one if a signal handler for
 static THREAD_LOCAL volatile bool busy; /* from before the count rises until after it falls */
 static THREAD_LOCAL bool met_fork;
 
-unsigned gate_stripe(void)
+static unsigned own_stripe(void)
 {
     if (UNLIKELY(!stripe_plus_one))
         stripe_plus_one = ATOMIC_ADD(threads_seen, 1) % STRIPE_COUNT + 1;
@@ -29,7 +32,7 @@ bool gate_enter(void)
         return false;
     if (LIKELY(!PEEK(forks_pending))) {
         busy = true;
-        __atomic_add_fetch(&stripes[gate_stripe()].inside, 1, __ATOMIC_SEQ_CST);
+        __atomic_add_fetch(&stripes[own_stripe()].inside, 1, __ATOMIC_SEQ_CST);
         if (LIKELY(!__atomic_load_n(&forks_pending, __ATOMIC_SEQ_CST)))
             return true;
         gate_leave();
@@ -41,7 +44,7 @@ bool gate_enter(void)
 /* The release pairs with the loads in gate_before_fork. */
 void gate_leave(void)
 {
-    __atomic_sub_fetch(&stripes[gate_stripe()].inside, 1, __ATOMIC_RELEASE);
+    __atomic_sub_fetch(&stripes[own_stripe()].inside, 1, __ATOMIC_RELEASE);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     busy = false;
 }
@@ -67,7 +70,7 @@ void gate_after_fork_in_parent(void)
 void gate_after_fork_in_child(void (*tidy)(void))
 {
     /* A count of one is surely ours only if no other thread has ever had the stripe. */
-    unsigned own = gate_stripe(), ours = PEEK(threads_seen) <= STRIPE_COUNT;
+    unsigned own = own_stripe(), ours = PEEK(threads_seen) <= STRIPE_COUNT;
     for (unsigned i = 0; i < STRIPE_COUNT; i++) {
         /* After a fork that waited, any count belongs to a thread that was being turned away. */
         if (!busy && stripes[i].inside)

@@ -7,8 +7,6 @@
 
 #include "base/compiler.h"
 
-enum { STRIPE_COUNT = 32 };
-
 /* False while a fork is pending, or if a signal interrupted this thread inside the gate. */
 bool gate_enter(void);
 void gate_leave(void);
@@ -22,6 +20,3 @@ void gate_after_fork_in_child(void (*tidy)(void));
 /* If another thread's fork has turned this one away since the last call, gives it a millisecond
  * to finish and returns true. */
 bool gate_pause_after_fork(void);
-
-/* Which of STRIPE_COUNT copies of a busy counter this thread should write. */
-unsigned gate_stripe(void);

@@ -38,7 +38,8 @@ struct heap {
 /* What we remember of it. */
 struct account {
     size_t earned;
-    size_t postponed;         /* too dear to trim before the next tick */
+    size_t
+        postponed; /* too dear to trim before the next tick, or until half the blocks have gone */
     size_t regainable;        /* given back lately: growth by this much is earned */
     size_t grown, given_back; /* totals since the start, as last seen */
     uint64_t moved_at, idle_at;
@@ -52,6 +53,7 @@ static struct {
     uint64_t deadline; /* of the clock's next tick; a tick is 1 / PEAK_TICKS of the delay */
     uint64_t reviews, review_at;
     size_t most_needed;
+    size_t live_at_postponing; /* in libc's heap */
     struct account accounts[SIDES];
 } state CACHE_ALIGNED;
 
@@ -91,7 +93,9 @@ static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
 {
     const struct account *account = &state.accounts[side];
     size_t claim = max_size(PEEK(account->earned), PEEK(ledger_trim_threshold));
-    return excess(heaps[side].idle, claim + PEEK(account->postponed));
+    bool has_fewer_holes =
+        not_negative(PEEK(region_totals.live)) < PEEK(state.live_at_postponing) / 2;
+    return excess(heaps[side].idle, claim + (has_fewer_holes ? 0 : PEEK(account->postponed)));
 }
 
 static size_t due(const struct heap heaps[SIDES])
@@ -190,11 +194,13 @@ static void trim_libc(void)
     if (survey.cost_ns <= worth) {
         trim_now(0);
         account->is_overdue = false;
+        POKE(account->postponed, 0);
         return;
     }
     if (account->is_overdue && survey.cost_ns - survey.sorting_ns <= worth)
         trim_sort();
-    POKE(account->postponed, account->postponed + unclaimed(heaps, LIBC));
+    POKE(state.live_at_postponing, not_negative(PEEK(region_totals.live)));
+    POKE(account->postponed, excess(heaps[LIBC].idle, account->earned));
 }
 
 static bool step(uint64_t now)

@@ -75,8 +75,12 @@ size_t region_count(struct region *region, size_t bytes)
     size_t before = PEEK(region->counts.touched), touched = max_size(before + wider, live);
     if (touched != before)
         set_part(&region->counts.touched, &region_totals.touched, touched);
-    if (PEEK(region->counts.pinned) > touched - live)
-        set_part(&region->counts.pinned, &region_totals.pinned, touched - live);
+    /* Each block that is freed takes its share of the pins along. */
+    size_t pinned = min_size(PEEK(region->counts.pinned), touched - live),
+           freed = not_negative(-bytes);
+    if (pinned && freed)
+        pinned -= (size_t)((double)pinned * (double)freed / (double)(live + freed));
+    set_part(&region->counts.pinned, &region_totals.pinned, pinned);
     peak_note(&region->peak, live);
     return touched - before;
 }

@@ -4,7 +4,6 @@
 #include "base/gate.h"
 #include "base/os.h"
 #include "libc/buffer.h"
-#include "libc/libc.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,8 +17,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-bool helper_is_running;
-
 struct task {
     struct helper_memory *memory;
     void (*job)(void *data);
@@ -29,34 +26,12 @@ struct task {
     int pipe[2];
 };
 
-static int trim_nothing(size_t pad)
-{
-    (void)pad;
-    return 0;
-}
-
-static struct libc_info hold_nothing(void)
-{
-    return (struct libc_info){0};
-}
-
-static void print_nothing(void) {}
-
-/* libc's heap may be locked by a thread that the copy lacks. */
-static void use_heap(void *heap, size_t size)
-{
-    buffer_stand_in(heap, size);
-    libc.malloc_trim = trim_nothing;
-    libc.mallinfo2 = hold_nothing;
-    libc.malloc_stats = print_nothing;
-}
-
 static int run_copy(void *argument)
 {
     struct task *task = argument;
-    helper_is_running = true;
     gate_enter(); /* and never leaves, which turns the pool's slow paths away */
-    use_heap(task->memory->heap, sizeof task->memory->heap);
+    /* libc's heap may be locked by a thread that the copy lacks. */
+    buffer_stand_in(task->memory->heap, sizeof task->memory->heap);
     os_unmap((void *)round_up((uintptr_t)task->memory->ballast, os_page_size),
              sizeof task->memory->ballast - os_page_size);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
@@ -110,5 +85,5 @@ void helper_enlarge_heap(size_t size)
 {
     void *heap = os_map(size);
     if (heap)
-        use_heap(heap, size);
+        buffer_stand_in(heap, size);
 }

@@ -11,9 +11,6 @@ struct helper_memory {
     char ballast[MIB]; /* unmapped in the copy, so that libraries load under ulimit -v or -d */
 };
 
-/* True in the copy, where no lock of ours or libc's may be taken. */
-extern HIDDEN bool helper_is_running;
-
 /* Copies data back after the job. Returns 0, or an errno if the copy could not start or did not
  * finish in time. */
 int helper_run(struct helper_memory *memory, unsigned time_limit_ms, void (*job)(void *data),

@@ -225,7 +225,7 @@ SCENARIO(workers_keep_memory_only_while_they_take_turns)
 SCENARIO(unused_lists_are_emptied)
 {
     begin();
-    for (int round = 0; round < 4; round++)
+    for (int round = 0; round < 200; round++)
         for (size_t step = 0; step < 5; step++)
             fill_and_drain(size + step * (size / 64 * 16), 800 * KIB);
     size_t full = resident();

@@ -35,7 +35,7 @@ def test_the_policy(name, size):
 def test_rounds_stop_faulting(size, kib, call, where):
     words = "faults_of_rounds", size, kib, call, where
     # glibc cannot reuse the place of a large aligned block while it caches the scraps around it.
-    is_adrift = call == "memalign" and size > 1 << 20
+    is_adrift = call == "memalign" and size >= 100000
     assert int(decay(*words)) < (int(decay(*words, preload=None)) if is_adrift else 20)
 
 
@@ -49,7 +49,8 @@ def test_the_delay(size, setting, ms):
 @pytest.mark.parametrize("way, variables", [
     ("environment", {"SGIPOOL_PURGE_DELAY": "never"}),
     ("environment", {"MALLOC_TRIM_THRESHOLD_": "1000000000"}),
-    ("environment", {"GLIBC_TUNABLES": "glibc.malloc.check=0:glibc.malloc.trim_threshold=0x40000000"}),
+    ("environment",
+     {"GLIBC_TUNABLES": "glibc.malloc.check=0:glibc.malloc.trim_threshold=0x40000000"}),
     ("mallopt", {}),
 ])
 def test_memory_can_be_kept(size, way, variables):

@@ -157,7 +157,7 @@ SCENARIO(innocent_contents)
 /* The rest are for blocks of libc's, whose faults either we or glibc may name. */
 static char *allocate_beside_a_busy_list(void)
 {
-    for (int round = 0; round < 3; round++)
+    for (int round = 0; round < 3000; round++)
         fill_and_drain(number_argument(0), 4 * number_argument(0));
     return allocate();
 }
@@ -179,7 +179,7 @@ SCENARIO(libc_twice_while_it_is_held)
 /* The first free passes it to glibc, and the second finds a list with room. */
 SCENARIO(libc_once_to_glibc_and_once_to_a_list)
 {
-    for (size_t i = 0; i < 40; i++)
+    for (size_t i = 0; i < 4000; i++)
         blocks[i] = allocate();
     free(blocks[39]);
     free(OPAQUE(blocks[20]));

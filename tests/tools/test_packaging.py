@@ -8,11 +8,13 @@ from harness import BUILD, CC, LIBRARY, ROOT, build, succeed
 EXPORTS = """
     malloc free calloc realloc aligned_alloc memalign posix_memalign valloc pvalloc
     malloc_usable_size free_sized free_aligned_sized cfree malloc_trim mallinfo mallinfo2
-    malloc_stats __libc_free __libc_realloc _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm
+    malloc_stats mallopt
+    __libc_malloc __libc_calloc __libc_memalign __libc_free __libc_realloc
+    _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm
 """.split()
 API = """
     sgipool_alloc_aligned sgipool_alloc_miss sgipool_free_miss sgipool_free_unsized
-    sgipool_get_stats sgipool_set_oom_handler sgipool_trim sgipool_thread_cache_layout2
+    sgipool_get_stats sgipool_set_oom_handler sgipool_trim sgipool_thread_cache_layout3
 """.split()
 
 

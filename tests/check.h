@@ -96,11 +96,6 @@ static inline size_t resident(void)
     return proc_bytes("/proc/self/smaps_rollup", "Anonymous:");
 }
 
-static inline size_t huge(void)
-{
-    return proc_bytes("/proc/self/smaps_rollup", "AnonHugePages:");
-}
-
 static inline long faults(void)
 {
     struct rusage usage;

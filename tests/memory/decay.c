@@ -1,22 +1,19 @@
 /* When idle memory goes back. These run under the checked build, whose clock they set; it stands
  * still otherwise. The first argument is the SIZE of a block. */
-#include "check.h"
+#include "watch.h"
 
-#include <dlfcn.h>
 #include <semaphore.h>
 
 #define HEAP (40 * MIB)
 #define LITTLE (6 * MIB)
 
-static uint64_t *clock_ms;
 static size_t base, size, bytes = HEAP;
 static const char *call = "malloc";
 
 static void begin(void)
 {
-    static uint64_t unheeded;
-    clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock") ?: &unheeded;
-    *clock_ms = (uint64_t)1 << 40;
+    stop_the_clock();
+    use_small_stacks();
     size = number_argument(0);
     free(OPAQUE(malloc(32)));
     base = resident();
@@ -30,14 +27,6 @@ static bool is_kept(void)
 static bool is_gone(void)
 {
     return resident() < base + LITTLE;
-}
-
-/* Time passes in silence, and then come a few calls that all hit. */
-static void wait_ms(uint64_t ms)
-{
-    *clock_ms += ms;
-    for (int i = 0; i < 200; i++)
-        free(OPAQUE(malloc(32)));
 }
 
 static void *obtain(void)

@@ -1,5 +1,5 @@
 /* How much is resident, and when. */
-#include "check.h"
+#include "watch.h"
 
 #include <semaphore.h>
 #include <sys/mman.h>
@@ -18,6 +18,7 @@ static size_t grown(void)
 /* Argument: SIZE */
 static void fill_heap(void)
 {
+    stop_the_clock();
     size_t size = number_argument(0);
     count = HEAP / size;
     blocks = mmap(NULL, count * sizeof *blocks, PROT_READ | PROT_WRITE,
@@ -25,7 +26,9 @@ static void fill_heap(void)
     base = resident();
     for (size_t i = 0; i < count; i++)
         blocks[i] = memset(malloc(size), 1, size);
-    CHECK(grown() < HEAP + HEAP / 40);
+    size_t header = is_pooled(blocks[0]) ? 0 : 8;
+    /* The last huge page may be nearly empty. */
+    CHECK(grown() < count * (size + header) + HEAP / 100 + 2 * MIB);
 }
 
 static void *free_heap(void *nothing)
@@ -84,6 +87,7 @@ static void *fill_and_sleep(void *chain)
 
 static void start_sleepers(int threads, void **chain)
 {
+    use_small_stacks();
     sem_init(&ready, 0, 0);
     base = resident();
     for (; threads; threads--) {
@@ -104,7 +108,7 @@ SCENARIO(a_thousand_threads_stay_small)
 {
     start_sleepers(1000, NULL);
     size_t stacks = 1000 * (size_t)getpagesize() * 3; /* two pages each, or three at -O0 */
-    CHECK(grown() < stacks + 14 * MIB && mallinfo2().arena < 13 * MIB && huge() == 0);
+    CHECK(grown() < stacks + 14 * MIB && mallinfo2().arena < 13 * MIB && all_mappings().huge == 0);
 }
 
 static void *rebuild_and_sleep(void *nothing)
@@ -119,6 +123,7 @@ static void *rebuild_and_sleep(void *nothing)
 
 SCENARIO(sleeping_threads_share_one_budget)
 {
+    use_small_stacks();
     sem_init(&ready, 0, 0);
     base = resident();
     for (int i = 0; i < 100; i++) {
@@ -174,4 +179,15 @@ SCENARIO(a_consumer_hands_memory_back_to_the_producer)
         join(start_thread(free_heap, NULL));
     }
     CHECK(grown() < 2 * MIB);
+}
+
+/* Locked pages cannot be purged, only unmapped. Argument: SIZE */
+SCENARIO(locked_memory_goes_back)
+{
+    stop_the_clock();
+    base = resident();
+    CHECK(mlockall(MCL_FUTURE) == 0);
+    fill_and_drain(number_argument(0), 6 * MIB);
+    CHECK(grown() < 4 * MIB);
+    CHECK(malloc_trim(0) == 1 && grown() < MIB);
 }

@@ -1,9 +1,12 @@
+import resource
+
 import pytest
-from harness import CHECKED, build, scenarios, succeed
+from harness import CHECKED, MIB, build, scenarios, succeed
 
 SOURCE = "memory/memory.c"
 DECAY = "memory/decay.c"
 SHAPES = [name for name in scenarios(SOURCE) if name.startswith("freed_")]
+LOCKED = "locked_memory_goes_back"
 TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "faults_of_rounds"}
 
 
@@ -14,10 +17,17 @@ def decay(*words, preload=CHECKED, **options):
 @pytest.mark.parametrize("size", [16, 48, 128, 1000])
 @pytest.mark.parametrize("name", SHAPES)
 def test_memory_goes_back(name, size):
-    succeed(build(SOURCE), name, size)
+    succeed(build(SOURCE), name, size, preload=CHECKED)
 
 
-@pytest.mark.parametrize("name", sorted(set(scenarios(SOURCE)) - set(SHAPES)))
+@pytest.mark.skipif(0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 8 * MIB,
+                    reason="too little memory may be locked")
+@pytest.mark.parametrize("size", [64, 3000])
+def test_locked_memory_goes_back(size):
+    succeed(build(SOURCE), LOCKED, size, preload=CHECKED)
+
+
+@pytest.mark.parametrize("name", sorted(set(scenarios(SOURCE)) - {*SHAPES, LOCKED}))
 def test_memory_stays_small(name):
     succeed(build(SOURCE), name)
 

@@ -52,6 +52,29 @@ SCENARIO(whose_malloc)
     printf("%d\n", is_pooled(malloc(32)));
 }
 
+/* With the archive and the preload there are two pools, and neither may stand in the other's way.
+ */
+SCENARIO(sized_and_plain_blocks_grow_side_by_side)
+{
+    enum { COUNT = 500000 };
+    static size_t *sized[COUNT], *plain[COUNT];
+    bool is_ours = is_pooled(malloc(64));
+    for (size_t i = 0; i < COUNT; i++) {
+        *(sized[i] = sgipool_alloc(56)) = i;
+        *(plain[i] = malloc(64)) = ~i;
+        CHECK(is_pooled(plain[i]) == is_ours);
+    }
+    CHECK(read_stats().classes[56 / 8 - 1].live_blocks == COUNT);
+    size_t full = resident();
+    for (size_t i = 0; i < COUNT; i++) {
+        CHECK(*sized[i] == i && *plain[i] == ~i);
+        sgipool_free(sized[i], 56);
+        free(plain[i]);
+    }
+    sgipool_trim();
+    CHECK(resident() < full - (size_t)COUNT * (56 + 64) / 10 * 9);
+}
+
 SCENARIO(hoard_until_the_limit)
 {
     void **chain = NULL;

@@ -22,6 +22,7 @@ def test_sized_calls(way):
     flags, preload = WAYS[way]
     program = build("api/sized.c", *flags)
     succeed(program, "sixteen_lists_in_steps_of_8", preload=preload)
+    succeed(program, "sized_and_plain_blocks_grow_side_by_side", preload=preload)
     is_ours = succeed(program, "whose_malloc", preload=preload).stdout == "1\n"
     assert is_ours == (way not in ("static", "checked"))
 

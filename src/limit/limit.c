@@ -246,5 +246,6 @@ void limit_after_fork_in_child(void)
     if (!settings.limit)
         return;
     memory_watch();
+    quota_after_fork_in_child(usage_heap() + measured.outside);
     POKE(measured.expiry, 0);
 }

@@ -9,10 +9,17 @@ enum {
      * the shell that cleans up. */
     TINY_DIVISOR = 128,
     DRIFT_DIVISOR = 32, /* this part of its peak does not count as growing */
+    NOTABLE_DIVISOR = 16,
 };
 
 static size_t installed;
 static size_t peak_within_share; /* this process's greatest use while the cgroup had room */
+static size_t inherited;         /* the part of its use that is as old as its fork */
+
+void quota_after_fork_in_child(size_t use)
+{
+    inherited = use;
+}
 
 void quota_start(void)
 {
@@ -31,11 +38,14 @@ static size_t reserve_of(size_t cgroup_limit, size_t share)
     return min_size(excess(cgroup_limit, share), share / 4) / 2;
 }
 
+/* A worker is not large for what it shares with its master. */
 static size_t part_of(size_t share, size_t reserve, size_t own, size_t others)
 {
     if (own + others <= share)
         peak_within_share = max_size(peak_within_share, own);
-    double smallness = others > own ? (double)(others - own) / (double)(others + own) : 0;
+    inherited = min_size(inherited, own);
+    size_t added = own - inherited, rest = others + inherited;
+    double smallness = rest > added ? (double)(rest - added) / (double)(rest + added) : 0;
     size_t growing = excess(share + (size_t)(smallness * (double)reserve), others);
     size_t steady = min_size(excess(share + reserve, others),
                              peak_within_share + peak_within_share / DRIFT_DIVISOR);
@@ -90,9 +100,14 @@ void quota_describe(struct text *text, struct usage usage)
         text_line(text, "the cgroup: %s of " MIB_FORMAT " MiB, the %s of %.*s", settings.limit_text,
                   AS_MIB(whole.bytes), whole.file, whole.folder_length, whole.folder);
         describe_cgroup(text, usage.anonymous);
+        if (inherited > limit / NOTABLE_DIVISOR)
+            text_line(text,
+                      "  forked   with " MIB_FORMAT
+                      " MiB, which counts as this process's, but may be shared with others",
+                      AS_MIB(inherited));
     }
     size_t untouched = excess(usage.heap + usage.outside, usage.anonymous);
-    if (untouched > limit / 16)
+    if (untouched > limit / NOTABLE_DIVISOR)
         text_line(text, "  granted  " MIB_FORMAT " MiB that is not resident, but counts in full",
                   AS_MIB(untouched));
 }

@@ -15,6 +15,7 @@ struct quota {
 };
 
 void quota_start(void);
+void quota_after_fork_in_child(size_t use);
 struct quota quota_measure(struct usage usage);
 /* The report's lines. */
 void quota_describe(struct text *text, struct usage usage);

@@ -112,6 +112,12 @@ def test_a_large_bystander_that_does_not_grow_keeps_working(container):
     assert done.reports == 1 and done.got[2] >= 24
 
 
+def test_a_worker_is_not_blamed_for_what_it_shares_with_its_master(container):
+    done = container("start preload_and_fork 8; await 3")
+    assert done.reports == 1 and 50 < done.got[0] < 70 and done.got[1] >= 8
+    assert re.search(r"^  forked   with 10\d\.", done.text, re.MULTILINE)
+
+
 def test_page_cache_is_room(container):
     done = container("""
         mke2fs /dev/nvme0n1 >/dev/null; mkdir -p /disk; mount -t ext4 /dev/nvme0n1 /disk

@@ -70,3 +70,22 @@ SCENARIO(serve)
     free(buffer);
     hold(fill(&chain, 1000, bytes / 5));
 }
+
+/* A master that has loaded its program. One worker leaks, and then another needs this many MiB. */
+SCENARIO(preload_and_fork)
+{
+    int failed[2];
+    char byte = 0;
+    CHECK(fill(&chain, 1000, 100 * MIB) >= 100 * MIB && pipe(failed) == 0);
+    for (int leaks = 1; leaks >= 0; leaks--) {
+        if (fork() == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGTERM);
+            size_t filled = fill(&chain, 1000, leaks ? SIZE_MAX : number_argument(0) * MIB);
+            dprintf(STDOUT_FILENO, "%zu\n", filled);
+            CHECK(write(failed[1], &byte, 1) == 1);
+            pause();
+        }
+        CHECK(read(failed[0], &byte, 1) == 1);
+    }
+    hold(0);
+}

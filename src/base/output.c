@@ -175,13 +175,23 @@ static bool stream_is_a_log(void)
             (out.st_dev == error.st_dev && out.st_ino == error.st_ino));
 }
 
+/* Service managers start a daemon on /dev/null, and it then opens its own log. */
+static bool stream_replaces_null(void)
+{
+    struct stat null = {0};
+    return type_of(stream) == S_IFREG && os_syscall(SYS_fcntl, stream, F_GETFL) & O_APPEND &&
+           os_syscall(SYS_newfstatat, AT_FDCWD, "/dev/null", &null, 0) == 0 &&
+           null.st_dev == first_stream.device && null.st_ino == first_stream.inode &&
+           stream_is_a_log();
+}
+
 static void deliver(const char *data, size_t size)
 {
     struct delivery delivery = {.data = data, .size = size};
     if (log_path && apart_run(append_to_log, &delivery) == 0)
         return;
     bool unchanged = !pinned || descriptor_is_same_file(&first_stream, stream);
-    int fd = unchanged ? stream : descriptor_number(&first_stream);
+    int fd = unchanged || stream_replaces_null() ? stream : descriptor_number(&first_stream);
     if (fd >= 0)
         write_to(fd, &delivery);
     else if ((!keeper.pid || apart_run(write_to_keepers_copy, &delivery) != 0) && stream_is_a_log())

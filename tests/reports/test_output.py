@@ -29,6 +29,13 @@ def test_a_daemon_reports_to_its_log_but_not_to_its_data(mode, is_log, tmp_path)
     assert (HEADLINE in (tmp_path / "file").read_text()) == is_log
 
 
+@pytest.mark.parametrize("mode, is_log", [("append", True), ("both", False), ("write", False)])
+def test_a_master_that_was_started_on_dev_null_reports_to_its_log(mode, is_log, tmp_path):
+    in_shell("2>/dev/null", build(SOURCE), "a_master_redirects_and_forks", mode, cwd=tmp_path,
+             LIMIT="1G")
+    assert (HEADLINE in (tmp_path / "file").read_text()) == is_log
+
+
 @pytest.mark.parametrize("name, is_printed", [("a_handler_and_then_a_data_file", True),
                                               ("a_data_file_and_then_a_handler", False)])
 def test_a_handler_alone_spares_the_programs_data(name, is_printed, tmp_path):

@@ -1,10 +1,10 @@
 /* Opens files apart from the program's descriptors.
  *
  * An open takes the lowest free number, which can defeat another thread's close(0); open(), and
- * it fails when the program has used every number. */
+ * it fails when the program has used every number. A table of descriptors belongs to a thread, so
+ * in just those two cases one is made for the length of the job, while the caller waits. */
 #pragma once
 
-/* Runs job(data), which returns 0 or an errno, and returns its result. The job may see none of the
- * process's descriptors, must close what it opens, and is run again if it returns EMFILE.
- * Call this in a turn (turn.h). */
+/* Runs job(data) once and returns its result. The job may see none of the process's descriptors,
+ * and must close what it opens. Outside a turn (turn.h) it is simply called. */
 int apart_run(int (*job)(void *data), void *data);

@@ -2,9 +2,11 @@
 
 #include "base/syscall.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -110,4 +112,56 @@ void file_each_line(const char *path, char *buffer, size_t size,
         memmove(buffer, line, held);
     }
     file_close(fd);
+}
+
+static void each_name_in(int folder, void (*visit)(const char *name, void *context), void *context)
+{
+    _Alignas(struct dirent64) char entries[4 * KIB];
+    for (long size; (size = os_syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
+        for (const char *at = entries; at < entries + size;) {
+            const struct dirent64 *entry = (const void *)at; // NOLINT(clang-analyzer-*)
+            at += entry->d_reclen;
+            visit(entry->d_name, context);
+        }
+}
+
+void file_each_name(const char *folder, void (*visit)(const char *name, void *context),
+                    void *context)
+{
+    int fd = file_open(folder, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return;
+    each_name_in(fd, visit, context);
+    file_close(fd);
+}
+
+struct spared {
+    int one, other, folder;
+};
+
+static void close_unless_spared(int fd, const struct spared *spared)
+{
+    if (fd != spared->one && fd != spared->other && fd != spared->folder)
+        file_close(fd);
+}
+
+static void close_by_name(const char *name, void *spared)
+{
+    if (*name != '.')
+        close_unless_spared((int)strtol(name, NULL, 10), spared);
+}
+
+/* Not close_range, for which older sandboxes kill. The first few go unlisted, so that there is room
+ * even without /proc. */
+void file_close_all_but(int one, int other)
+{
+    enum { UNLISTED = 16 };
+    struct spared spared = {one, other, -1};
+    for (int fd = 0; fd < UNLISTED; fd++)
+        close_unless_spared(fd, &spared);
+    spared.folder = file_open("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY);
+    if (spared.folder < 0)
+        return;
+    each_name_in(spared.folder, close_by_name, &spared);
+    file_close(spared.folder);
 }

@@ -22,3 +22,10 @@ bool file_read_kept(struct descriptor *kept, const char *path, char *string, siz
 /* Calls visit on each line, without its newline. Lines that overflow the buffer are skipped. */
 void file_each_line(const char *path, char *buffer, size_t size,
                     void (*visit)(char *line, void *context), void *context);
+/* Calls visit on each name in the folder. */
+void file_each_name(const char *folder, void (*visit)(const char *name, void *context),
+                    void *context);
+
+/* Only for a copy of the program's table of descriptors, which would keep a socket that the program
+ * closes alive, with epoll still reporting it. */
+void file_close_all_but(int one, int other);

@@ -89,6 +89,11 @@ void turn_prepare(void)
     turn_run(do_nothing, NULL);
 }
 
+bool turn_has_large_stack(void)
+{
+    return is_mine && stack;
+}
+
 void turn_after_fork_in_child(void)
 {
     taken = is_mine;

@@ -12,4 +12,7 @@ void turn_prepare(void);
 bool turn_run(void (*job)(void *data), void *data);
 bool turn_try(void (*job)(void *data), void *data);
 
+/* Whether this thread is in a turn, and on the library's stack. */
+bool turn_has_large_stack(void);
+
 void turn_after_fork_in_child(void);

@@ -16,7 +16,7 @@ static int measure(void *result)
 {
     struct memory_use *use = result;
     *use = memory_in_use();
-    return use->resident ? 0 : EMFILE;
+    return use->resident ? 0 : ENOENT;
 }
 
 /* After a chroot, only the descriptor that a limit keeps can tell. */

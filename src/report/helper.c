@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ struct task {
     void *data;
     size_t size;
     unsigned time_limit_ms;
-    int pipe[2];
+    int file, pipe[2];
 };
 
 static int run_copy(void *argument)
@@ -39,9 +40,10 @@ static int run_copy(void *argument)
     signal(SIGABRT, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     /* A library's complaint must reach neither the user nor the pipe. */
-    file_close(task->pipe[0]);
+    file_close_all_but(task->pipe[1], task->file);
     int answer = task->pipe[1] == STDERR_FILENO ? dup(STDERR_FILENO) : task->pipe[1];
-    file_close(STDERR_FILENO);
+    if (task->file != STDERR_FILENO)
+        file_close(STDERR_FILENO);
     task->job(task->data);
     return !file_write(answer, task->data, task->size);
 }
@@ -59,11 +61,26 @@ static bool receive(const struct task *task)
     return done == task->size;
 }
 
+/* After unshare(CLONE_NEWPID) the first child becomes the namespace's init, whose end would make
+ * the program's own fork fail. Until there is one, older kernels have a link that leads nowhere. */
+static bool children_start_elsewhere(void)
+{
+    static const char link[] = "/proc/thread-self/ns/pid_for_children";
+    struct stat theirs = {0}, ours = {0};
+    if (os_syscall(SYS_newfstatat, AT_FDCWD, link, &theirs, AT_SYMLINK_NOFOLLOW) < 0)
+        return false;
+    os_syscall(SYS_newfstatat, AT_FDCWD, link, &theirs, 0);
+    os_syscall(SYS_newfstatat, AT_FDCWD, "/proc/thread-self/ns/pid", &ours, 0);
+    return theirs.st_ino != ours.st_ino;
+}
+
 /* A bare clone runs no fork handler, sends no SIGCHLD and is invisible to the program's wait. */
 int helper_run(struct helper_memory *memory, unsigned time_limit_ms, void (*job)(void *data),
-               void *data, size_t size)
+               void *data, size_t size, int file)
 {
-    struct task task = {memory, job, data, size, time_limit_ms, {-1, -1}};
+    struct task task = {memory, job, data, size, time_limit_ms, file, {-1, -1}};
+    if (children_start_elsewhere())
+        return ECHILD;
     if (pipe2(task.pipe, O_CLOEXEC) != 0)
         return errno;
     sigset_t all, before;

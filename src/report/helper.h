@@ -12,9 +12,9 @@ struct helper_memory {
 };
 
 /* Copies data back after the job. Returns 0, or an errno if the copy could not start or did not
- * finish in time. */
+ * finish in time. Of the descriptors, the job keeps only file, which may be -1. */
 int helper_run(struct helper_memory *memory, unsigned time_limit_ms, void (*job)(void *data),
-               void *data, size_t size);
+               void *data, size_t size, int file);
 
 /* For a job that has not allocated yet: a larger heap, if the system allows it. */
 void helper_enlarge_heap(size_t size);

@@ -1,13 +1,10 @@
 #include "report/mappings.h"
 
 #include "base/file.h"
-#include "base/syscall.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 static bool is_unloaded[MODULE_TAGS];
 
@@ -15,17 +12,6 @@ struct visitor {
     mapping_visitor *visit;
     void *context;
 };
-
-bool mappings_can_be_read(void)
-{
-    enum { NEEDED = 5 };
-    struct rlimit files = {0};
-    os_syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &files);
-    size_t found = 0;
-    for (size_t number = files.rlim_cur; number && found < NEEDED; number--)
-        found += os_syscall(SYS_fcntl, number - 1, F_GETFD) == -EBADF;
-    return found == NEEDED;
-}
 
 /* /proc/self is empty once the main thread has gone, but it is the one that emulators translate. */
 const char *mappings_file(void)

@@ -13,9 +13,6 @@ struct mapping {
 
 typedef void mapping_visitor(const struct mapping *mapping, void *context);
 
-/* Whether enough descriptors are free to read the mappings and their files, and to write one. */
-bool mappings_can_be_read(void);
-
 /* The kernel's list of the process's mappings. */
 const char *mappings_file(void);
 

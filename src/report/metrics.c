@@ -50,7 +50,7 @@ static void add_by_heap(struct text *text, const char *name, const char *help, u
     add_sample(text, name, "libc", libc);
 }
 
-/* getrdivision would also count the program that this one replaced by exec. */
+/* getrusage would also count the program that this one replaced by exec. */
 static void find_peak(char *line, void *peak)
 {
     if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0)

@@ -5,7 +5,6 @@
 #include "base/output.h"
 #include "base/settings.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -123,28 +122,31 @@ static bool is_sibling(const char *name)
     return !*name || strcmp(name, &EXTENSION[1]) == 0 || strcmp(name, "tmp") == 0;
 }
 
+struct sweep {
+    const struct writer *self;
+    const char *own;
+    time_t now;
+};
+
+static void remove_if_left(const char *name, void *context)
+{
+    const struct sweep *sweep = context;
+    const char *own_name = basename(sweep->own);
+    if (!is_sibling(name) || strcmp(name, own_name) == 0)
+        return;
+    char path[PATH_SIZE + NAME_MAX];
+    snprintf(path, sizeof path, "%.*s%s", (int)(own_name - sweep->own), sweep->own, name);
+    enum author author = author_of(sweep->self, path);
+    if (author == ENDED || author == SELF ||
+        (author == OTHER_CONTAINER && is_abandoned(path, sweep->now)))
+        remove_file(path);
+}
+
 static void sweep(const struct writer *self, const char *own, time_t now)
 {
-    char path[PATH_SIZE + NAME_MAX];
-    int folder_length = (int)(basename(own) - own);
-    snprintf(path, sizeof path, "%.*s", folder_length, own);
-    int folder = file_open(path, O_RDONLY | O_DIRECTORY);
-    if (folder < 0)
-        return;
-    _Alignas(struct dirent64) char entries[4 * KIB];
-    for (long size; (size = os_syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
-        for (const char *at = entries; at < entries + size;) {
-            const struct dirent64 *entry = (const void *)at; // NOLINT(clang-analyzer-*)
-            at += entry->d_reclen;
-            if (!is_sibling(entry->d_name) || strcmp(entry->d_name, basename(own)) == 0)
-                continue;
-            snprintf(path + folder_length, NAME_MAX + 1, "%s", entry->d_name);
-            enum author author = author_of(self, path);
-            if (author == ENDED || author == SELF ||
-                (author == OTHER_CONTAINER && is_abandoned(path, now)))
-                remove_file(path);
-        }
-    file_close(folder);
+    char folder[PATH_SIZE];
+    snprintf(folder, sizeof folder, "%.*s", (int)(basename(own) - own), own);
+    file_each_name(folder, remove_if_left, &(struct sweep){self, own, now});
 }
 
 int metrics_file_replace(struct writer *self, void (*fill)(struct text *text, const void *data),

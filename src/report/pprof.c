@@ -286,7 +286,8 @@ static bool add_locations_in_helper(struct writer *writer)
     protobuf_flush(&writer->out);
     long start = os_syscall(SYS_lseek, writer->out.fd, 0, SEEK_CUR);
     struct writer after = *writer;
-    if (helper_run(&space->helper, TIME_LIMIT_MS, add_locations_job, &after, sizeof after) == 0 &&
+    if (helper_run(&space->helper, TIME_LIMIT_MS, add_locations_job, &after, sizeof after,
+                   writer->out.fd) == 0 &&
         !after.out.failed) {
         *writer = after;
         return true;

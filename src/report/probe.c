@@ -1,6 +1,6 @@
 #include "report/probe.h"
 
-#include "base/syscall.h"
+#include "base/sandbox.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -23,10 +23,10 @@ bool probe_equals(uintptr_t address, uint32_t value)
     return compare(address, value) == 0;
 }
 
-/* Emulators and older container runtimes refuse process_vm_readv. */
+/* Only process_vm_readv leaves no moment between the check and the read. Emulators lack it. */
 bool probe_copy(void *to, uintptr_t from, size_t size, bool may_vanish)
 {
-    if (may_vanish) {
+    if (may_vanish && !sandbox_may_kill()) {
         struct iovec local = {to, size}, remote = {(void *)from, size};
         long got = os_syscall(SYS_process_vm_readv, os_syscall(SYS_gettid), &local, 1, &remote, 1);
         if (got >= 0 || got == -EFAULT)

@@ -3,12 +3,10 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "base/syscall.h"
 #include "report/mappings.h"
 #include "report/pprof.h"
 #include "report/sampler.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -78,24 +76,28 @@ static bool wants_pprof(void)
     return dot && strcmp(dot, ".pprof") == 0;
 }
 
-/* The greatest N among the files whose paths start with this one and then N. */
-static unsigned highest_number(char *path)
+struct numbering {
+    const char *stem;
+    unsigned highest;
+};
+
+static void note_number(const char *name, void *context)
 {
-    char *stem = basename(path), first = *stem;
-    *stem = '\0';
-    int folder = file_open(path, O_RDONLY | O_DIRECTORY);
-    *stem = first;
-    unsigned highest = 0;
-    _Alignas(struct dirent64) char entries[2 * KIB];
-    for (long got; (got = os_syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;)
-        for (char *at = entries; at < entries + got; at += ((struct dirent64 *)at)->d_reclen) {
-            const char *name = at + offsetof(struct dirent64, d_name);
-            if (strncmp(name, stem, strlen(stem)) == 0)
-                highest = max_size(highest, (unsigned)strtoul(name + strlen(stem), NULL, 10));
-        }
-    if (folder >= 0)
-        file_close(folder);
-    return highest;
+    struct numbering *numbering = context;
+    size_t length = strlen(numbering->stem);
+    if (strncmp(name, numbering->stem, length) == 0)
+        numbering->highest =
+            max_size(numbering->highest, (unsigned)strtoul(name + length, NULL, 10));
+}
+
+/* The greatest N among the files whose paths start with this one and then N. */
+static unsigned highest_number(const char *path)
+{
+    struct numbering numbering = {basename(path), 0};
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)(numbering.stem - path), path);
+    file_each_name(folder, note_number, &numbering);
+    return numbering.highest;
 }
 
 /* exec keeps the pid and containers repeat it, so a process continues after the files it finds. */
@@ -129,10 +131,6 @@ void profile_prepare(void)
 bool profile_write(char *path, size_t path_size, char *buffer, size_t size)
 {
     output_expand_path(settings.profile, path, path_size);
-    if (!mappings_can_be_read()) {
-        errno = EMFILE;
-        return false;
-    }
     int fd = create(path, path_size);
     if (fd < 0)
         return false;

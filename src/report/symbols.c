@@ -2,7 +2,6 @@
 
 #include "base/apart.h"
 
-#include <errno.h>
 #include <stdio.h>
 
 struct job {
@@ -43,8 +42,6 @@ static void name_in_mapping(const struct mapping *mapping, void *context)
 static int name_places(void *data)
 {
     struct job *job = data;
-    if (!mappings_can_be_read())
-        return EMFILE;
     mappings_each(job->scratch->line, sizeof job->scratch->line, name_in_mapping, job);
     return 0;
 }

@@ -18,7 +18,7 @@ struct errand {
 static int run_errand(void *argument)
 {
     const struct errand *errand = argument;
-    return helper_run(errand->memory, TIME_LIMIT_MS, errand->job, errand->data, errand->size);
+    return helper_run(errand->memory, TIME_LIMIT_MS, errand->job, errand->data, errand->size, -1);
 }
 
 static void trace_job(void *data)

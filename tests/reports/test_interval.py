@@ -4,6 +4,7 @@ import re
 import signal
 
 import pytest
+from harness import IS_FILTERED
 
 
 def occasions(said):
@@ -72,12 +73,9 @@ def test_a_misuse_is_named_on_a_small_stack(start, settings):
     assert "double free" in puppet.finish("free_twice 64", -signal.SIGABRT)
 
 
-needs_close_range = pytest.mark.skipif(
-    [int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [5, 9],
-    reason="a table of our own needs Linux 5.9")
-
-
-@needs_close_range
+@pytest.mark.skipif(
+    [int(part) for part in re.findall(r"\d+", platform.release())[:2]] < [5, 9] or IS_FILTERED,
+    reason="an empty table of descriptors needs Linux 5.9, and no seccomp filter")
 def test_output_takes_no_descriptor_from_the_program(start, tmp_path):
     puppet = start(INTERVAL="1s", STATS="json", METRICS=tmp_path, PROFILE=tmp_path / "p",
                    LOG=tmp_path / "log")
@@ -85,7 +83,6 @@ def test_output_takes_no_descriptor_from_the_program(start, tmp_path):
     assert occasions((tmp_path / "log").read_text())[:200] == ["interval"] * 200
 
 
-@needs_close_range
 def test_output_needs_no_free_descriptor(start, tmp_path):
     puppet = start(INTERVAL="1s", STATS="json", METRICS=tmp_path, PROFILE=tmp_path / "p",
                    LOG=tmp_path / "log")

@@ -98,6 +98,12 @@ SCENARIO(realloc_moves_between_pool_and_libc)
     CHECK(is_pooled(realloc(block, 100)));
 }
 
+SCENARIO(a_block_that_shrinks_gives_the_rest_up)
+{
+    for (size_t size = 400; size < 4 * MIB; size *= 3)
+        CHECK(malloc_usable_size(realloc(malloc(size), size / 2)) < size / 4 * 3);
+}
+
 SCENARIO(every_way_to_free_works)
 {
     void (*old_free)(void *) = dlsym(RTLD_DEFAULT, "cfree");

@@ -223,3 +223,73 @@ SCENARIO(unused_lists_are_emptied)
         wait_ms(1000);
     CHECK(resident() < full - MIB);
 }
+
+SCENARIO(a_large_heap_may_keep_more_idle)
+{
+    begin();
+    void *lasting = NULL;
+    fill(&lasting, size, 3 * HEAP);
+    base = resident();
+    fill_and_drain(size, HEAP / 4);
+    CHECK(resident() > base + HEAP / 5);
+}
+
+SCENARIO(a_slow_regrowth_earns_all_of_it)
+{
+    begin();
+    run_rounds(1);
+    void *chain = NULL;
+    for (int step = 0; step < 10; step++) {
+        fill(&chain, size, HEAP / 10);
+        wait_ms(300);
+    }
+    drain(&chain);
+    CHECK(is_kept());
+}
+
+SCENARIO(earnings_last_while_the_rounds_do)
+{
+    begin();
+    bytes = HEAP / 4;
+    run_rounds(8);
+    long before = faults();
+    for (int round = 0; round < 24; round++) {
+        wait_ms(500);
+        run_rounds(1);
+    }
+    CHECK(faults() - before < 20);
+}
+
+SCENARIO(a_trim_cancels_earnings)
+{
+    begin();
+    earn(NULL);
+    void *chain = NULL;
+    fill(&chain, size, HEAP);
+    malloc_trim(0);
+    drain(&chain);
+    CHECK(is_gone());
+}
+
+SCENARIO(one_large_request_notices_the_deadline)
+{
+    begin();
+    bytes = HEAP / 5;
+    run_rounds(3);
+    size_t full = resident();
+    *clock_ms += 2000;
+    OPAQUE(malloc(HEAP));
+    CHECK(resident() < full - bytes / 2);
+}
+
+SCENARIO(so_does_one_large_free)
+{
+    begin();
+    void *large = OPAQUE(malloc(HEAP));
+    bytes = HEAP / 5;
+    run_rounds(3);
+    size_t full = resident();
+    *clock_ms += 2000;
+    free(large);
+    CHECK(resident() < full - bytes / 2);
+}

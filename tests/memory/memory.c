@@ -144,6 +144,14 @@ SCENARIO(trim_gives_the_addresses_back_too)
     CHECK(malloc_trim(0) == 1 && proc_bytes("/proc/self/status", "VmData:") < before + 2 * MIB);
 }
 
+SCENARIO(trim_shortens_a_heap_that_libc_was_told_to_keep)
+{
+    char *before = sbrk(0);
+    CHECK(mallopt(M_TRIM_THRESHOLD, -1));
+    fill_and_drain(3000, 20 * MIB);
+    CHECK(malloc_trim(0) == 1 && (char *)sbrk(0) < before + MIB);
+}
+
 SCENARIO(large_blocks_are_still_mapped_one_by_one)
 {
     for (int round = 0; round < 3; round++)

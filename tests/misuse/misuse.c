@@ -176,6 +176,14 @@ SCENARIO(libc_twice_while_it_is_held)
     free(block);
 }
 
+SCENARIO(libc_write_to_a_held_block)
+{
+    char *block = allocate();
+    free(OPAQUE(block));
+    memset(block, 7, 8);
+    malloc_trim(0);
+}
+
 /* The first free passes it to glibc, and the second finds a list with room. */
 SCENARIO(libc_once_to_glibc_and_once_to_a_list)
 {

@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { BLOCKS = 90000, UNREACHED = 77 };
+enum { BLOCKS = 90000, UNREACHED = 77, POPULATE_WRITE = 23 };
 
-static size_t calls, failing_call;
+static size_t calls, failing_call, prefaults, probes;
 static bool stays_broken;
 
 static bool fails(void)
@@ -25,6 +25,8 @@ __typeof__(syscall_raw) faulty_call __asm__("__wrap_syscall_raw");
 
 long faulty_call(long number, long a, long b, long c, long d, long e, long f)
 {
+    prefaults += number == SYS_madvise && c == POPULATE_WRITE;
+    probes += number == SYS_futex;
     bool is_about_memory = number == SYS_mmap || number == SYS_munmap || number == SYS_madvise;
     return is_about_memory && fails() ? -ENOMEM : real_call(number, a, b, c, d, e, f);
 }
@@ -107,4 +109,36 @@ UNIT(all_calls_fail_from_each_point_on)
 {
     stays_broken = true;
     fail_each_call();
+}
+
+UNIT(a_system_that_refuses_is_not_asked_at_every_request)
+{
+    start_heap(NULL);
+    thread_get();
+    stays_broken = true;
+    size_t before = calls;
+    for (int i = 0; i < 1000; i++)
+        assert_false(list_refill(thread_current(), class_for(64), FROM_NEW_PAGES));
+    assert_in_range(calls - before, 2, 100);
+}
+
+UNIT(only_a_class_that_fills_chunks_has_them_faulted_in_at_once)
+{
+    start_heap(NULL);
+    for (size_t size = 16; size <= 128; size += 16)
+        route_alloc(size, CALL_MALLOC, NULL);
+    assert_int_equal(prefaults, 0);
+    for (size_t i = 0; i < 10 * CHUNK_SIZE / 64; i++)
+        route_alloc(64, CALL_MALLOC, NULL);
+    assert_in_range(prefaults, 7, 10);
+}
+
+/* A look takes 24 calls, and a few more where it meets a header. */
+UNIT(an_untouched_heap_is_looked_at_once_for_each_huge_page)
+{
+    libc.kind = LIBC_GLIBC;
+    start_heap(NULL);
+    for (size_t bytes = 0; bytes < 200 * MIB; bytes += 64 * KIB)
+        route_alloc(64 * KIB, CALL_MALLOC, NULL);
+    assert_in_range(probes, 24, 200 * MIB / HUGE_PAGE_SIZE * 30);
 }

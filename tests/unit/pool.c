@@ -280,6 +280,142 @@ UNIT(a_purge_goes_in_bounded_steps)
     assert_heap_valid();
 }
 
+/* Leaves one block in each of the first chunks, and the rest empty. */
+static void thin_out(size_t bytes, size_t sparse_bytes)
+{
+    for (size_t i = 0, count = take_bytes(128, bytes); i < count; i++)
+        if (i * 128 % CHUNK_SIZE || i * 128 >= sparse_bytes)
+            sgipool_free_unsized(blocks[i]);
+    flush();
+}
+
+UNIT(a_step_visits_a_bounded_count_of_chunks)
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    size_t count = take_bytes(128, 64 * MIB), chunk_blocks = CHUNK_SIZE / 128;
+    for (size_t i = 0; i < count; i++)
+        if (i % chunk_blocks >= chunk_blocks / 4)
+            sgipool_free_unsized(blocks[i]);
+    assert_true(pool_purge(SIZE_MAX, false) <= 128 * CHUNK_SIZE / 4 * 3);
+}
+
+UNIT(empty_chunks_go_first_unless_the_sparse_ones_are_overdue)
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    thin_out(6 * MIB, MIB);
+    size_t sparse = shards->sparse ? chunk_page_bytes(shards->sparse->idle) : 0;
+    const struct chunk *first = shards->sparse;
+    assert_true(pool_purge(1, false) > CHUNK_SIZE); /* with its neighbours */
+    assert_ptr_equal(shards->sparse, first);
+    assert_true(!sparse || pool_purge(1, true) == sparse);
+}
+
+UNIT(the_newest_empty_chunk_is_used_first)
+{
+    start_heap(NULL);
+    char *older = take(16), *newer = take(32);
+    sgipool_free_unsized(older);
+    flush();
+    sgipool_free_unsized(newer);
+    flush();
+    assert_ptr_equal(take(64), newer);
+}
+
+UNIT(refills_carry_on_in_the_next_chunk)
+{
+    start_heap(NULL);
+    size_t chunk_blocks = CHUNK_SIZE / 64;
+    take_bytes(64, 4 * CHUNK_SIZE);
+    static const size_t order[] = {0, 3, 2, 1};
+    for (size_t place = 0; place < COUNT_OF(order); place++) {
+        for (size_t i = 0; i < chunk_blocks; i += 2)
+            sgipool_free_unsized(blocks[order[place] * chunk_blocks + i]);
+        flush();
+    }
+    for (size_t i = 0; i < 4 * chunk_blocks; i += 2)
+        assert_ptr_equal(take(64), blocks[i]);
+}
+
+static void *leave_a_gap(void *nothing)
+{
+    take_bytes(64, CHUNK_SIZE);
+    sgipool_free_unsized(blocks[7]);
+    return nothing;
+}
+
+static void *leave_empty_chunks(void *nothing)
+{
+    thin_out(4 * MIB, 0);
+    return nothing;
+}
+
+static void start_after_a_thread(void *(*work)(void *))
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    thread_get();
+    pthread_t thread;
+    pthread_create(&thread, NULL, work, NULL);
+    pthread_join(thread, NULL);
+}
+
+UNIT(a_shard_without_threads_shares_all_its_free_blocks)
+{
+    start_after_a_thread(leave_a_gap);
+    assert_ptr_equal(take(64), blocks[7]);
+}
+
+UNIT(another_shards_empty_chunks_are_used_or_purged)
+{
+    start_after_a_thread(leave_empty_chunks);
+    size_t resident = range_figures.resident;
+    take_bytes(48, MIB);
+    assert_int_equal(range_figures.resident, resident);
+    assert_true(pool_purge(1, false) > 0);
+}
+
+/* Returns whether the last came as part of a huge page. */
+static bool take_chunks(size_t count, bool may_be_huge)
+{
+    size_t index;
+    bool resident = false;
+    while (count--)
+        assert_true(range_take(may_be_huge, &index, &resident));
+    return resident;
+}
+
+UNIT(chunks_that_are_mostly_untouched_bring_no_huge_page)
+{
+    start_heap(NULL);
+    take_chunks(32 * MIB / CHUNK_SIZE, false);
+    range_note_resident(16 * MIB);
+    assert_false(take_chunks(HUGE_PAGE_CHUNKS, true));
+    range_note_resident(16 * MIB);
+    assert_true(take_chunks(1, true));
+}
+
+UNIT(a_pool_that_has_shrunk_gives_up_the_rest_of_its_huge_page)
+{
+    start_heap("SGIPOOL_PURGE_DELAY=never");
+    thin_out(10 * MIB + 4 * CHUNK_SIZE, 0);
+    while (pool_purge(SIZE_MAX, false))
+        continue;
+    assert_int_equal(range_figures.resident, 0);
+}
+
+UNIT(a_trim_leaves_the_program_most_of_its_mappings)
+{
+    const size_t gaps = 6000;
+    start_heap(NULL);
+    take_chunks(2 * gaps, false);
+    for (size_t i = 0; i < gaps; i++)
+        range_put(2 * i, 1, 0);
+    range_trim();
+    size_t unmapped = 0;
+    for (size_t i = 0; i < gaps; i++)
+        unmapped += !os_is_mapped(range_address(2 * i));
+    assert_in_range(unmapped, 1000, 5000);
+}
+
 UNIT(free_still_hits_beside_purged_pages)
 {
     start_heap(NULL);

@@ -15,27 +15,31 @@ static void begin(void)
     CHECK(!getenv("FORBID_HUGE_PAGES") || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
 }
 
-/* Of the pool's blocks or of libc's, as the first argument says. */
+static bool is_for_pool(void)
+{
+    return strcmp(arguments[0], "pool") == 0;
+}
+
 static void *grow(void *chain, size_t bytes)
 {
-    bool is_for_pool = strcmp(arguments[0], "pool") == 0;
     for (size_t filled = 0; filled < bytes;)
-        filled += fill(&chain, is_for_pool ? 64 : 150 + pick(&random_state, 701), 1);
+        filled += fill(&chain, is_for_pool() ? 64 : 150 + pick(&random_state, 701), 1);
     return chain;
 }
 
 static void *grow_densely(void *nothing)
 {
     size_t before = all_mappings().count, base = resident();
-    void *chain = grow(NULL, 6 * MIB);
+    size_t small = is_for_pool() ? 6 * MIB : 12 * MIB;
+    void *chain = grow(NULL, small);
     CHECK(all_mappings().huge == 0);
-    grow(chain, HEAP - 6 * MIB);
+    grow(chain, HEAP - small);
     struct mappings after = all_mappings();
     /* khugepaged would undo a purge in a mapping that wants huge pages. */
     CHECK(after.count < before + 16 && after.wanting == 0);
     CHECK(resident() < base + HEAP + HEAP / 16);
     struct mappings near = mappings_in((uintptr_t)chain - HEAP, (uintptr_t)chain + HEAP);
-    CHECK(!is_pooled(chain) || near.refusing == near.count);
+    CHECK(!is_for_pool() || near.refusing == near.count);
     printf("%zu\n", after.huge * 100 / HEAP);
     return nothing;
 }

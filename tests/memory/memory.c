@@ -152,6 +152,22 @@ SCENARIO(trim_shortens_a_heap_that_libc_was_told_to_keep)
     CHECK(malloc_trim(0) == 1 && (char *)sbrk(0) < before + MIB);
 }
 
+static void *fill_an_arena(void *nothing)
+{
+    fill_and_drain(3000, 20 * MIB);
+    return nothing;
+}
+
+/* glibc's own malloc_trim passes over the top of a thread's arena. */
+SCENARIO(trim_reaches_all_of_a_threads_arena)
+{
+    use_small_stacks();
+    base = resident();
+    CHECK(mallopt(M_TRIM_THRESHOLD, -1));
+    join(start_thread(fill_an_arena, NULL));
+    CHECK(malloc_trim(0) == 1 && grown() < 3 * MIB);
+}
+
 SCENARIO(large_blocks_are_still_mapped_one_by_one)
 {
     for (int round = 0; round < 3; round++)

@@ -142,3 +142,14 @@ UNIT(an_untouched_heap_is_looked_at_once_for_each_huge_page)
         route_alloc(64 * KIB, CALL_MALLOC, NULL);
     assert_in_range(probes, 24, 200 * MIB / HUGE_PAGE_SIZE * 30);
 }
+
+UNIT(a_block_can_shrink_when_there_is_no_memory)
+{
+    start_heap(NULL);
+    libc.malloc = faulty_malloc;
+    void *block = route_alloc(128, CALL_MALLOC, NULL);
+    stays_broken = true;
+    while (route_alloc(16, CALL_OPTIONAL, NULL))
+        continue;
+    assert_ptr_equal(route_realloc(block, 16), block);
+}

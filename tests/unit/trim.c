@@ -162,6 +162,19 @@ UNIT(a_trim_that_was_put_off_comes_when_the_holes_merge)
     assert_true(trims > 0 && ledger_idle() < 4 * MIB);
 }
 
+UNIT(pinned_pages_go_back_with_the_small_blocks_that_pinned_them)
+{
+    fill(0, 0);
+    for (size_t i = 0; i < 24000; i++)
+        blocks[i] = route_alloc(i % 2 ? 136 : 3000, CALL_MALLOC, NULL);
+    free_unseen(0, 24000, 2);
+    decay_trim(0);
+    assert_true(ledger_idle() > 12 * MIB);
+    for (size_t i = 1; i < 24000; i += 2)
+        route_free(blocks[i]);
+    assert_true(ledger_idle() < 8 * MIB);
+}
+
 static bool is_resident(const void *address)
 {
     unsigned char state;

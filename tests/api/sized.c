@@ -60,9 +60,11 @@ SCENARIO(sized_and_plain_blocks_grow_side_by_side)
     static size_t *sized[COUNT], *plain[COUNT];
     bool is_ours = is_pooled(malloc(64));
     for (size_t i = 0; i < COUNT; i++) {
-        *(sized[i] = sgipool_alloc(56)) = i;
-        *(plain[i] = malloc(64)) = ~i;
-        CHECK(is_pooled(plain[i]) == is_ours);
+        sized[i] = OPAQUE(sgipool_alloc(56));
+        plain[i] = malloc(64);
+        CHECK(sized[i] && plain[i] && is_pooled(plain[i]) == is_ours);
+        *sized[i] = i;
+        *plain[i] = ~i;
     }
     CHECK(read_stats().classes[56 / 8 - 1].live_blocks == COUNT);
     size_t full = resident();

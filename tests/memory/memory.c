@@ -45,14 +45,19 @@ SCENARIO(freed_in_order)
     CHECK(grown() < HEAP / 20);
 }
 
-SCENARIO(freed_at_random)
+static void free_at_random(size_t survivors)
 {
-    fill_heap();
-    for (uint64_t random = 1; count;) {
+    for (uint64_t random = 1; count > survivors;) {
         size_t place = pick(&random, count);
         free(blocks[place]);
         blocks[place] = blocks[--count];
     }
+}
+
+SCENARIO(freed_at_random)
+{
+    fill_heap();
+    free_at_random(0);
     CHECK(grown() < HEAP / 20);
 }
 
@@ -70,6 +75,15 @@ SCENARIO(freed_but_one_in_a_thousand)
         blocks[i] = NULL;
     free_heap(NULL);
     CHECK(grown() < count / 1000 * (size_t)getpagesize() * 51 / 50 + HEAP / 25);
+}
+
+SCENARIO(freed_at_random_but_one_in_five_hundred)
+{
+    fill_heap();
+    free_at_random(count / 500);
+    size_t before = grown();
+    malloc_trim(0);
+    CHECK(before < grown() + HEAP / 20);
 }
 
 static sem_t ready;

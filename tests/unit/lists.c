@@ -191,3 +191,24 @@ UNIT(threads_spread_over_the_shards)
     assert_ptr_not_equal(thread_get()->pool.home, shards + 1);
     assert_ptr_equal(run_thread(NULL), shards + 1);
 }
+
+UNIT(first_refills_are_smaller_in_a_crowded_shard)
+{
+    start(NULL);
+    take(16, 1);
+    thread_current()->pool.home->threads = 100;
+    take(32, 1);
+    assert_true(list_length(list_of(32)) <= list_length(list_of(16)) / 2);
+}
+
+UNIT(small_blocks_grow_from_list_to_list)
+{
+    start(NULL);
+    libc.realloc = NULL;
+    size_t before = 0;
+    for (int round = 0; round < 2000; round++) {
+        before = round == 1000 ? libc_requests : before;
+        route_free(route_realloc(route_alloc(300, CALL_MALLOC, NULL), 700));
+    }
+    assert_int_equal(libc_requests, before);
+}

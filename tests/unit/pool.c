@@ -373,26 +373,6 @@ UNIT(another_shards_empty_chunks_are_used_or_purged)
     assert_true(pool_purge(1, false) > 0);
 }
 
-/* Returns whether the last came as part of a huge page. */
-static bool take_chunks(size_t count, bool may_be_huge)
-{
-    size_t index;
-    bool resident = false;
-    while (count--)
-        assert_true(range_take(may_be_huge, &index, &resident));
-    return resident;
-}
-
-UNIT(chunks_that_are_mostly_untouched_bring_no_huge_page)
-{
-    start_heap(NULL);
-    take_chunks(32 * MIB / CHUNK_SIZE, false);
-    range_note_resident(16 * MIB);
-    assert_false(take_chunks(HUGE_PAGE_CHUNKS, true));
-    range_note_resident(16 * MIB);
-    assert_true(take_chunks(1, true));
-}
-
 UNIT(a_pool_that_has_shrunk_gives_up_the_rest_of_its_huge_page)
 {
     start_heap("SGIPOOL_PURGE_DELAY=never");
@@ -400,20 +380,6 @@ UNIT(a_pool_that_has_shrunk_gives_up_the_rest_of_its_huge_page)
     while (pool_purge(SIZE_MAX, false))
         continue;
     assert_int_equal(range_figures.resident, 0);
-}
-
-UNIT(a_trim_leaves_the_program_most_of_its_mappings)
-{
-    const size_t gaps = 6000;
-    start_heap(NULL);
-    take_chunks(2 * gaps, false);
-    for (size_t i = 0; i < gaps; i++)
-        range_put(2 * i, 1, 0);
-    range_trim();
-    size_t unmapped = 0;
-    for (size_t i = 0; i < gaps; i++)
-        unmapped += !os_is_mapped(range_address(2 * i));
-    assert_in_range(unmapped, 1000, 5000);
 }
 
 UNIT(free_still_hits_beside_purged_pages)

@@ -77,7 +77,8 @@ SCENARIO(freed_but_one_in_a_thousand)
     CHECK(grown() < count / 1000 * (size_t)getpagesize() * 51 / 50 + HEAP / 25);
 }
 
-SCENARIO(freed_at_random_but_one_in_five_hundred)
+/* Only for the pool, which counts its idle pages. For libc they are estimated from a sample. */
+SCENARIO(thinning_out_leaves_little_for_a_trim)
 {
     fill_heap();
     free_at_random(count / 500);

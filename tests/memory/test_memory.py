@@ -7,6 +7,7 @@ SOURCE = "memory/memory.c"
 DECAY = "memory/decay.c"
 SHAPES = [name for name in scenarios(SOURCE) if name.startswith("freed_")]
 LOCKED = "locked_memory_goes_back"
+THINNED = "thinning_out_leaves_little_for_a_trim"
 TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "faults_of_rounds"}
 
 
@@ -20,6 +21,11 @@ def test_memory_goes_back(name, size):
     succeed(build(SOURCE), name, size, preload=CHECKED)
 
 
+@pytest.mark.parametrize("size", [16, 128])
+def test_pages_between_survivors_go_back(size):
+    succeed(build(SOURCE), THINNED, size, preload=CHECKED)
+
+
 @pytest.mark.skipif(0 <= resource.getrlimit(resource.RLIMIT_MEMLOCK)[0] < 8 * MIB,
                     reason="too little memory may be locked")
 @pytest.mark.parametrize("size", [64, 3000])
@@ -27,7 +33,7 @@ def test_locked_memory_goes_back(size):
     succeed(build(SOURCE), LOCKED, size, preload=CHECKED)
 
 
-@pytest.mark.parametrize("name", sorted(set(scenarios(SOURCE)) - {*SHAPES, LOCKED}))
+@pytest.mark.parametrize("name", sorted(set(scenarios(SOURCE)) - {*SHAPES, LOCKED, THINNED}))
 def test_memory_stays_small(name):
     succeed(build(SOURCE), name)
 

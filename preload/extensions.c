@@ -49,6 +49,8 @@ EXPORT int mallopt(int parameter, int value)
     libc_resolve();
     if (parameter == M_TRIM_THRESHOLD)
         decay_keep_at_least((size_t)value);
+    if (parameter == M_PERTURB)
+        POKE(ledger_perturbs, value != 0);
     return libc.mallopt(parameter, value);
 }
 

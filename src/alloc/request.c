@@ -62,11 +62,33 @@ static NOINLINE void *from_pool(struct request *request)
 }
 
 /* The unused end of a huge page must be a small part of the heap. */
-static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block, enum call call)
+static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block, const struct request *request)
 {
-    huge_advise(batch, block, call);
+    huge_advise(batch, block, request->call, request->caller);
     if (huge_is_at_frontier(block) && may_take_huge_page() && decay_allows(2 * HUGE_EXTENSION))
         huge_extend_heap(batch, block);
+}
+
+ALWAYS_INLINE void *call_libc(struct ledger_batch *batch, struct request *request, size_t size, size_t growth)
+{
+    if (UNLIKELY(request->old) && growth >= 4 * KIB && settings.huge_pages)
+        huge_observe(batch, request->old);
+    void *block = request->old ? ledger_resize(batch, request->old, size)
+                               : ledger_obtain(batch, size, request->call, request->alignment);
+    if (UNLIKELY(batch->has_news)) {
+        request->wants_tick = true;
+        if (block && settings.huge_pages && request->thread)
+            consider_huge_pages(batch, block, request);
+    }
+    return block;
+}
+
+NOINLINE void *request_from_libc_alone(struct request *request)
+{
+    struct ledger_batch batch = {0};
+    void *block = call_libc(&batch, request, request->size, 0);
+    ledger_flush(&batch);
+    return block;
 }
 
 static void *from_libc(struct request *request)
@@ -75,12 +97,15 @@ static void *from_libc(struct request *request)
     size_t size = request->size, growth;
     if (request->old) {
         growth = excess(size, ledger_size(request->old));
+        /* A buffer that grows in small steps gets room for the next few. */
+        if (request->list && growth - 1 < size / 16 && libc.kind == LIBC_GLIBC)
+            size = list_block_size(request->list);
     } else {
         if (thread && request->list >= FIRST_LIBC_LIST) {
             struct sgipool_list *list = &thread->cache.lists[request->list];
             if (list->head && (uintptr_t)list->head % request->alignment == 0) {
                 void *block = list_take(thread, list);
-                return request->call == CALL_CALLOC ? memset(block, 0, size) : block;
+                return request->call == CALL_CALLOC ? ledger_clear(block, size) : block;
             }
             size = list_note_miss(thread, request->list, size);
             if (UNLIKELY(settings.stats))
@@ -92,17 +117,8 @@ static void *from_libc(struct request *request)
         errno = ENOMEM;
         return NULL;
     }
-    struct ledger_batch *batch = thread_ledger(thread);
-    if (UNLIKELY(request->old) && batch && growth >= os_page_size && settings.huge_pages)
-        huge_observe(batch, request->old);
-    void *block = request->old ? ledger_resize(batch, request->old, size)
-                               : ledger_obtain(batch, size, request->call, request->alignment);
-    if (UNLIKELY(!batch || batch->has_news)) {
-        request->wants_tick = true;
-        if (batch && block && settings.huge_pages)
-            consider_huge_pages(batch, block, request->call);
-    }
-    return block;
+    return LIKELY(thread) ? call_libc(&thread->ledger, request, size, growth)
+                          : request_from_libc_alone(request);
 }
 
 /* Samples come from libc, so that the pool's free need not look for them; but a sample is not worth

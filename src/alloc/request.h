@@ -18,5 +18,7 @@ struct request {
 
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */
 void *request_attempt(struct request *request);
+/* Straight from libc, for a thread that has no cache. */
+void *request_from_libc_alone(struct request *request);
 /* Whether a request has ever been given a block of a greater class. */
 bool request_has_borrowed(void);

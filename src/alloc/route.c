@@ -79,7 +79,7 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
     if (UNLIKELY(!libc.malloc))
         libc_resolve();
     if (UNLIKELY(libc.kind == LIBC_STAND_IN))
-        return old ? libc.realloc(old, size) : ledger_obtain(NULL, size, call, alignment);
+        return request_from_libc_alone(&(struct request){call, size, alignment, .old = old});
     int *error = &errno, saved = *error;
     if (UNLIKELY(size > PTRDIFF_MAX)) {
         *error = ENOMEM;
@@ -101,11 +101,10 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
 
 size_t route_usable_size_slowly(void *block)
 {
-    const char *fault = "use after free or double free";
     if (pool_owns(block))
-        return size_classes[pool_class_of_live(block, fault)].size;
+        return size_classes[pool_class_of_live(block, "use after free or double free")].size;
     libc_resolve();
-    return block ? ledger_usable_size(block, fault) : 0;
+    return block ? libc.malloc_usable_size(block) : 0;
 }
 
 /* A block that shrinks can stay where it is if there is no memory to move it to. */
@@ -176,6 +175,13 @@ static NOINLINE void free_to_pool(struct thread *thread, void *block)
     tick(NULL);
 }
 
+static NOINLINE void free_to_libc_alone(void *block)
+{
+    struct ledger_batch batch = {0};
+    ledger_release(&batch, block);
+    ledger_flush(&batch);
+}
+
 void route_free_slowly(void *block)
 {
     if (UNLIKELY(!libc.malloc))
@@ -186,11 +192,15 @@ void route_free_slowly(void *block)
     if (sampler_may_hold(block))
         sampler_forget(block);
     size_t id = thread && thread->cache.reads_headers ? list_for_libc_block(block) : 0;
-    if (id && ledger_is_live(block))
+    if (id && header_is_live(block))
         return put_on_list(thread, id, block);
-    if (thread && settings.huge_pages)
-        huge_observe(&thread->ledger, block);
-    ledger_release(thread_ledger(thread), block);
+    if (UNLIKELY(!thread)) {
+        free_to_libc_alone(block);
+    } else {
+        if (settings.huge_pages)
+            huge_observe(&thread->ledger, block);
+        ledger_release(&thread->ledger, block);
+    }
     if (!thread || thread->ledger.has_news)
         tick(thread);
 }

@@ -83,7 +83,7 @@ ALWAYS_INLINE void *route_calloc(size_t size)
     if (UNLIKELY(!block))
         return route_slowly(size, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, TAIL_CALLER);
     if (!route_fits_units(list))
-        return __builtin_memset(block, 0, size);
+        return LIKELY(size < LEAST_MAPPED) ? __builtin_memset(block, 0, size) : ledger_clear(block, size);
 #define CLEAR_UNIT(index) (block[index] = (route_unit){0})
     EACH_UNIT(list->size, CLEAR_UNIT);
     return block;
@@ -158,8 +158,8 @@ ALWAYS_INLINE size_t route_usable_size(void *block)
     if (LIKELY(sgipool_find_tag(&range, block, &tag))) {
         if (route_pool_list(cache, tag, block))
             return size_classes[tag].size;
-    } else if (block && route_libc_list(cache, block)) {
-        return header_size(block) - HEADER_SIZE;
+    } else if (LIKELY(block && libc.malloc_usable_size)) {
+        return libc.malloc_usable_size(block);
     }
     return route_usable_size_slowly(block);
 }

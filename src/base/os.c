@@ -112,6 +112,13 @@ bool os_purge(void *address, size_t size)
     return advise(address, size, MADV_DONTNEED);
 }
 
+size_t os_purge_within(void *address, size_t size)
+{
+    uintptr_t start = round_up((uintptr_t)address, os_page_size);
+    size = excess(((uintptr_t)address + size) & -os_page_size, start);
+    return size && os_purge((void *)start, size) ? size : 0;
+}
+
 void os_prefault(void *address, size_t size)
 {
     advise(address, size, MADV_POPULATE_WRITE);

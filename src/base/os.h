@@ -26,6 +26,8 @@ bool os_is_nonzero(const void *address);
 
 /* Gives pages back but keeps their addresses. Fails on locked pages. */
 bool os_purge(void *address, size_t size);
+/* Purges the whole pages of any span, and returns their bytes, or 0 if it fails. */
+size_t os_purge_within(void *address, size_t size);
 /* Breaks up the huge pages that lie partly in this span, or that have been partly purged. Until
  * then the kernel keeps all of such a page, although RSS no longer shows it. */
 void os_split_huge(void *address, size_t size);

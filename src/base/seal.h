@@ -15,6 +15,16 @@ ALWAYS_INLINE bool seal_is_intact(const void *block, size_t size)
     return sgipool_is_intact(block, seal_secret, size);
 }
 
+/* Makes a free block of 16 bytes or more no longer look it, and returns its link. */
+ALWAYS_INLINE void *seal_break(void *block)
+{
+    if (UNLIKELY(!seal_is_intact(block, 16)))
+        seal_report_damage(block);
+    void *next = sgipool_next(block, seal_secret, 16);
+    ((sgipool_word *)block)[1] = 0;
+    return next;
+}
+
 /* Whether a block of 16 bytes or more, which the program passed in, is one of our free ones. */
 ALWAYS_INLINE bool seal_shows_free(const void *block)
 {

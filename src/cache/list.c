@@ -133,7 +133,7 @@ static size_t earned_capacity(const struct sgipool_list *list)
 size_t list_note_miss(struct thread *thread, size_t id, size_t size)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
-    if (UNLIKELY(list->spilled))
+    if (UNLIKELY(list->spilled) && !PEEK(ledger_perturbs))
         grow_if_spilled(thread, list,
                         min_size((size_t)list->capacity + list->spilled, earned_capacity(list)));
     return list->capacity ? list->size : size;

@@ -48,11 +48,6 @@ ALWAYS_INLINE struct thread *thread_get(void)
     return thread_current() ?: thread_enrol();
 }
 
-ALWAYS_INLINE struct ledger_batch *thread_ledger(struct thread *thread)
-{
-    return thread ? &thread->ledger : NULL;
-}
-
 /* The first list from id on that has been used, or SGIPOOL_LIST_COUNT. The acquire pairs with the
  * release in list_start. */
 static inline size_t thread_next_list(const struct thread *thread, size_t id)

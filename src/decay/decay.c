@@ -8,12 +8,16 @@
 #include "base/settings.h"
 #include "cache/list.h"
 #include "libc/trim.h"
+#include "libc/witness.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
+#define TURN_TAKING (16 * MIB) /* may lie in other arenas while one grows, for threads that take turns */
+#define STEP_BYTES (8 * MIB) /* of the pool in one call, plus what that call has added */
+#define NO_THRESHOLD SIZE_MAX
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
 enum {
@@ -25,7 +29,7 @@ enum {
     /* What a trim may spend on visiting holes: this for each MiB that it gains, and a base. */
     NS_PER_MIB = 100000,
     EARLY_BASE_NS = 1000000,
-    OVERDUE_BASE_NS = 18000000,
+    OVERDUE_BASE_NS = 15000000,
 };
 
 enum side { POOL, LIBC, SIDES };
@@ -53,11 +57,13 @@ static struct {
     uint64_t deadline; /* of the clock's next tick; a tick is 1 / PEAK_TICKS of the delay */
     uint64_t reviews, review_at;
     size_t most_needed;
+    size_t mapped; /* in blocks that libc maps alone, as last seen */
     size_t live_at_postponing; /* in libc's heap */
     struct account accounts[SIDES];
 } state CACHE_ALIGNED;
 
 static struct recent_peak pool_peak CACHE_ALIGNED;
+static size_t trim_threshold = NO_THRESHOLD;
 static THREAD_LOCAL volatile bool has_lock;
 
 static void read_heaps(struct heap heaps[SIDES])
@@ -65,7 +71,7 @@ static void read_heaps(struct heap heaps[SIDES])
     heaps[POOL] = (struct heap){PEEK(range_figures.resident), PEEK(range_figures.idle),
                                 PEEK(range_figures.given_back)};
     heaps[LIBC] = (struct heap){PEEK(region_totals.touched),
-                                PEEK(ledger_may_hold) ? trim_idle() : 0, PEEK(region_given_back)};
+                                PEEK(top_may_hold) ? trim_idle() : 0, PEEK(region_given_back)};
 }
 
 static size_t in_use(const struct heap *heap)
@@ -92,7 +98,9 @@ static size_t growth(const struct heap heaps[SIDES], enum side side)
 static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
 {
     const struct account *account = &state.accounts[side];
-    size_t claim = max_size(PEEK(account->earned), PEEK(ledger_trim_threshold));
+    size_t claim = PEEK(account->earned), threshold = PEEK(trim_threshold);
+    if (threshold != NO_THRESHOLD)
+        claim = side == LIBC ? threshold : max_size(claim, threshold);
     bool has_fewer_holes =
         not_negative(PEEK(region_totals.live)) < PEEK(state.live_at_postponing) / 2;
     return excess(heaps[side].idle, claim + (has_fewer_holes ? 0 : PEEK(account->postponed)));
@@ -133,13 +141,34 @@ static void note_movements(const struct heap heaps[SIDES], enum side side, uint6
     POKE(account->earned, account->earned + regained);
     POKE(account->grown, account->grown + grew);
     account->given_back = heaps[side].given_back;
-    if (!grew)
-        return;
-    /* A heap grows only when what it holds does not serve, so it needs all of that. */
-    size_t needed = heaps[side].resident + in_use(&heaps[!side]);
+}
+
+/* Something has grown by using none of these idle bytes. They may stay while the total is within the
+ * most that the program has needed at once. */
+static void make_room(const struct heap heaps[SIDES], size_t pool_stranded, size_t libc_stranded,
+                      size_t mapped, size_t slack)
+{
+    size_t needed = excess(heaps[POOL].resident + heaps[LIBC].resident, pool_stranded + libc_stranded);
     state.most_needed = max_size(state.most_needed, needed);
-    if (heaps[!side].idle > state.most_needed - needed + allowance())
-        limit_earnings(!side, state.most_needed - needed);
+    size_t room = excess(state.most_needed - needed, mapped);
+    if (pool_stranded > room + allowance())
+        limit_earnings(POOL, room);
+    if (libc_stranded > room + allowance() + slack)
+        limit_earnings(LIBC, room);
+}
+
+/* Returns how much all of it has grown. */
+static size_t note_growth(const struct heap heaps[SIDES])
+{
+    size_t mapped = excess(not_negative(PEEK(ledger_elsewhere)), state.mapped);
+    POKE(state.mapped, not_negative(PEEK(ledger_elsewhere)));
+    if (growth(heaps, POOL))
+        make_room(heaps, 0, heaps[LIBC].idle, 0, 0);
+    if (growth(heaps, LIBC))
+        make_room(heaps, heaps[POOL].idle, trim_stranded(), 0, TURN_TAKING);
+    if (mapped)
+        make_room(heaps, heaps[POOL].idle, heaps[LIBC].idle, mapped, 0);
+    return growth(heaps, POOL) + growth(heaps, LIBC) + mapped;
 }
 
 static void note_unused(const struct heap heaps[SIDES], enum side side, size_t unused, uint64_t now)
@@ -197,8 +226,8 @@ static void trim_libc(void)
         POKE(account->postponed, 0);
         return;
     }
-    if (account->is_overdue && survey.cost_ns - survey.sorting_ns <= worth)
-        trim_sort();
+    if (account->is_overdue && survey.cost_ns - survey.preparable_ns <= worth)
+        trim_prepare();
     POKE(state.live_at_postponing, not_negative(PEEK(region_totals.live)));
     POKE(account->postponed, excess(heaps[LIBC].idle, account->earned));
 }
@@ -207,6 +236,7 @@ static bool step(uint64_t now)
 {
     struct heap heaps[SIDES];
     read_heaps(heaps);
+    size_t grown = note_growth(heaps);
     note_movements(heaps, POOL, now);
     note_movements(heaps, LIBC, now);
     if (now >= state.deadline)
@@ -217,7 +247,7 @@ static bool step(uint64_t now)
     /* Pages that stayed idle inside chunks in use can serve one size only, so those go first. */
     if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
         trim_libc();
-    else if (!pool_purge(due(heaps), state.accounts[POOL].is_overdue))
+    else if (!pool_purge(min_size(due(heaps), STEP_BYTES + grown), state.accounts[POOL].is_overdue))
         return false;
     read_heaps(heaps);
     note_movements(heaps, POOL, now);
@@ -228,7 +258,8 @@ static bool step(uint64_t now)
 static bool has_work(const struct heap heaps[SIDES], uint64_t now)
 {
     return now >= PEEK(state.deadline) || due(heaps) ||
-           growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH;
+           growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH ||
+           PEEK(ledger_elsewhere) - PEEK(state.mapped) + BASE_ALLOWANCE > 2 * BASE_ALLOWANCE;
 }
 
 enum decay_outlook decay_tick(uint64_t now)
@@ -295,21 +326,25 @@ void decay_reclaim(void)
 
 void decay_keep_at_least(size_t bytes)
 {
-    POKE(ledger_trim_threshold, min_size(bytes, PTRDIFF_MAX));
+    POKE(trim_threshold, min_size(bytes, PTRDIFF_MAX));
+    if (bytes > LEAST_MAPPED)
+        POKE(top_may_purge, false);
 }
 
 /* The program may have called mallopt already. */
 void decay_start(char *const *environment)
 {
     const char *threshold = libc_tunable(environment, "trim_threshold", "MALLOC_TRIM_THRESHOLD_");
-    if (threshold && !PEEK(ledger_trim_threshold))
+    POKE(top_may_purge, settings.purge_delay != PURGE_NEVER && trim_threshold == NO_THRESHOLD);
+    if (threshold && trim_threshold == NO_THRESHOLD)
         decay_keep_at_least(strtoull(threshold, NULL, 0));
-    POKE(ledger_purges, settings.purge_delay != PURGE_NEVER);
     set_list_budget();
 }
 
 void decay_after_fork_in_child(void)
 {
-    if (!has_lock)
-        state.lock = (struct lock){0};
+    if (has_lock)
+        return;
+    state.lock = (struct lock){0};
+    witness_end_survey();
 }

@@ -62,3 +62,9 @@ ALWAYS_INLINE bool header_above_agrees(const void *block)
     size_t above = header_word((const char *)block + header_size(block));
     return LIKELY((above & (impossible | LOWER_IN_USE)) == LOWER_IN_USE);
 }
+
+/* For a pointer into one of glibc's heaps. False if it is free, or if glibc should judge it. */
+ALWAYS_INLINE bool header_is_live(const void *block)
+{
+    return !seal_shows_free(block) && !header_is_freed(block) && header_above_agrees(block);
+}

@@ -9,7 +9,7 @@
 enum {
     PAGES_PROBED = 16,
     WORDS_PROBED = 12,   /* in a page, before it counts as untouched */
-    FILLED_IN_A_ROW = 2, /* mapped blocks, before the next gets huge pages ... */
+    FILLED_IN_A_ROW = 2, /* mapped blocks, before their caller's next gets huge pages ... */
     GREATEST_GROWTH = 4, /* ... if it is at most this many times as large as the last */
 };
 
@@ -39,7 +39,7 @@ static uintptr_t end_of(const void *block)
 /* The place must lie inside the region, whose held block will keep it from being trimmed. */
 bool huge_is_at_frontier(const void *block)
 {
-    if (libc.kind != LIBC_GLIBC || !PEEK(ledger_may_hold) || header_word(block) & MAPPED_ALONE)
+    if (libc.kind != LIBC_GLIBC || !PEEK(top_may_hold) || header_word(block) & MAPPED_ALONE)
         return false;
     uintptr_t end = end_of(block), place = round_up(end, HUGE_PAGE_SIZE);
     if (place - end > FRONTIER || region_key((void *)(place + HUGE_EXTENSION)) != region_key(block))
@@ -55,15 +55,14 @@ bool huge_is_at_frontier(const void *block)
 static bool make_hole(struct ledger_batch *batch, const void *block, uintptr_t end)
 {
     void *fillers = NULL;
-    for (uintptr_t reached = (uintptr_t)block; reached <= end;) {
+    while ((uintptr_t)fillers <= end) {
         void **filler = ledger_obtain(batch, FILLER, CALL_MALLOC, BLOCK_STEP);
         if (!filler)
             break;
         *filler = fillers;
         fillers = filler;
-        if ((uintptr_t)filler - reached > 4 * FILLER)
+        if ((uintptr_t)filler < (uintptr_t)block)
             break;
-        reached = (uintptr_t)filler;
     }
     bool is_whole = (uintptr_t)fillers - end - 1 < 2 * FILLER;
     for (void *filler; (filler = fillers); ledger_release(batch, filler))
@@ -91,7 +90,7 @@ void huge_extend_heap(struct ledger_batch *batch, void *block)
         if (!os_replace((void *)place, HUGE_PAGE_SIZE))
             return; /* the block is lost, since nobody may touch it now */
         os_prefault_huge((void *)place, HUGE_PAGE_SIZE);
-        POKE(region->has_huge_pages, true);
+        __atomic_fetch_or(&region->huge_pages, 1U << place % REGION_SIZE / HUGE_PAGE_SIZE, __ATOMIC_RELAXED);
     }
     ledger_release(batch, whole);
 }
@@ -113,14 +112,17 @@ void huge_observe(struct ledger_batch *batch, const void *block)
 }
 
 /* A resized block keeps its mapping, and so may have to lose the advice. */
-void huge_advise(struct ledger_batch *batch, void *block, enum call call)
+void huge_advise(struct ledger_batch *batch, void *block, enum call call, const void *caller)
 {
     static bool has_advised;
     if (!is_large_mapping(block))
         return;
-    bool is_likely_filled = call != CALL_CALLOC && batch->filled_in_a_row >= FILLED_IN_A_ROW &&
+    bool is_likely_filled = call != CALL_CALLOC && caller == batch->last_caller && batch->filled_in_a_row >= FILLED_IN_A_ROW &&
                             header_size(block) <= batch->last_filled * GREATEST_GROWTH;
+    if (caller != batch->last_caller)
+        batch->filled_in_a_row = 0;
     batch->last_filled = 0;
+    batch->last_caller = caller;
     uintptr_t start = ((uintptr_t)block - BLOCK_STEP - header_offset(block)) & -os_page_size;
     if (is_likely_filled || (call == CALL_REALLOC && PEEK(has_advised)))
         os_advise_huge((void *)start, end_of(block) - BLOCK_STEP - start, is_likely_filled);

@@ -16,4 +16,4 @@ void huge_extend_heap(struct ledger_batch *batch, void *block);
 /* For blocks that are mapped alone. Call the first before libc frees or resizes one, and the second
  * on each that it returns. Both pass over any other block. */
 void huge_observe(struct ledger_batch *batch, const void *block);
-void huge_advise(struct ledger_batch *batch, void *block, enum call call);
+void huge_advise(struct ledger_batch *batch, void *block, enum call call, const void *caller);

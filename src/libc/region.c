@@ -1,9 +1,14 @@
 #include "libc/region.h"
 
 #include "base/os.h"
+#include "libc/header.h"
 
 struct heap_counts region_totals CACHE_ALIGNED;
 size_t region_given_back;
+struct heap_top region_main_top CACHE_ALIGNED;
+struct arena *region_growing CACHE_ALIGNED;
+
+static struct arena arenas[256];
 
 /* The releases that publish a record pair with the acquires that read these. */
 static struct region *buckets[64], *newest;
@@ -29,6 +34,8 @@ struct region *region_find(uintptr_t key)
         return found;
     made->key = key;
     made->low = UINTPTR_MAX;
+    made->arena = arenas;
+    made->top = &region_main_top;
     do {
         if ((found = search(first, key))) {
             os_unmap(made, sizeof *made);
@@ -43,6 +50,17 @@ struct region *region_find(uintptr_t key)
     while (!__atomic_compare_exchange_n(&newest, &older, made, false, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE));
     return made;
+}
+
+/* A thread's heap starts with its arena's address. Another arena may have had the region before. */
+struct region *region_of(const void *block, bool may_read)
+{
+    struct region *region = region_find(region_key(block));
+    if (region && may_read && header_word(block) & IN_THREAD_ARENA) {
+        POKE(region->arena, &arenas[scramble(*(const uintptr_t *)region_start(region)) >> 56]);
+        POKE(region->top, &region->own_top);
+    }
+    return region;
 }
 
 /* Whatever the races, the total stays the sum of its parts. Returns the change. */
@@ -65,7 +83,7 @@ void region_count_resident(struct region *region, size_t touched, size_t pinned)
 
 /* glibc fills holes before it grows. So a region grows when live bytes pass what was touched, or
  * when blocks land beyond its bounds because no hole would take them. */
-size_t region_count(struct region *region, size_t bytes)
+void region_count(struct region *region, size_t bytes)
 {
     ATOMIC_ADD(region_totals.live, bytes);
     size_t live = not_negative(ATOMIC_ADD(region->counts.live, bytes));
@@ -73,8 +91,10 @@ size_t region_count(struct region *region, size_t bytes)
     if (span > PEEK(region->span_counted))
         wider = excess(span, __atomic_exchange_n(&region->span_counted, span, __ATOMIC_RELAXED));
     size_t before = PEEK(region->counts.touched), touched = max_size(before + wider, live);
-    if (touched != before)
+    if (touched != before) {
         set_part(&region->counts.touched, &region_totals.touched, touched);
+        POKE(region_growing, PEEK(region->arena));
+    }
     /* Each block that is freed takes its share of the pins along. */
     size_t pinned = min_size(PEEK(region->counts.pinned), touched - live),
            freed = not_negative(-bytes);
@@ -82,12 +102,25 @@ size_t region_count(struct region *region, size_t bytes)
         pinned -= (size_t)((double)pinned * (double)freed / (double)(live + freed));
     set_part(&region->counts.pinned, &region_totals.pinned, pinned);
     peak_note(&region->peak, live);
-    return touched - before;
+}
+
+static char *first_of(const struct region *region, uint32_t places)
+{
+    return region_start(region) + (size_t)__builtin_ctz(places) * HUGE_PAGE_SIZE;
 }
 
 void region_split_huge_pages(const struct region *region)
 {
-    uintptr_t start = round_up(PEEK(region->low), HUGE_PAGE_SIZE);
-    if (PEEK(region->has_huge_pages))
-        os_split_huge((void *)start, excess(round_up(PEEK(region->high), HUGE_PAGE_SIZE), start));
+    for (uint32_t places = PEEK(region->huge_pages); places; places &= places - 1)
+        os_split_huge(first_of(region, places), HUGE_PAGE_SIZE);
+}
+
+bool region_split_one(struct region *region)
+{
+    uint32_t places = PEEK(region->huge_pages);
+    if (places) {
+        __atomic_fetch_and(&region->huge_pages, ~(places & -places), __ATOMIC_RELAXED);
+        os_split_huge(first_of(region, places), os_page_size);
+    }
+    return places;
 }

@@ -1,21 +1,39 @@
 #include "libc/trim.h"
 
 #include "base/os.h"
-#include "libc/header.h"
+#include "libc/witness.h"
 
-/* What a hole costs malloc_trim: a cache miss if it is unsorted, a system call if it has a page. */
-enum { VISIT_NS = 130, PURGE_NS = 500 };
+/* What malloc_trim pays for a small hole that is unsorted, for one with a whole page, and for a huge
+ * page with such a hole in it. */
+enum { VISIT_NS = 130, PURGE_NS = 800, SPLIT_NS = 250000 };
+enum { SORTS_IN_A_STEP = 4, SPLITS_IN_A_STEP = 32 };
 enum { LINKS_SIZE = 48 }; /* glibc keeps the start of a hole */
-enum { SORTING_CALLS = 4 };
+
+struct holes {
+    size_t small, large, pinned_bytes;
+};
 
 static size_t in_use(const struct heap_counts *counts)
 {
     return not_negative(PEEK(counts->live)) + PEEK(counts->pinned);
 }
 
+static size_t idle_in(const struct heap_counts *counts)
+{
+    return excess(PEEK(counts->touched), in_use(counts));
+}
+
 size_t trim_idle(void)
 {
-    return excess(PEEK(region_totals.touched), in_use(&region_totals));
+    return idle_in(&region_totals);
+}
+
+size_t trim_stranded(void)
+{
+    size_t stranded = 0;
+    for (struct region *region = region_newest(); region; region = region->older)
+        stranded += PEEK(region->arena) == PEEK(region_growing) ? 0 : idle_in(&region->counts);
+    return stranded;
 }
 
 size_t trim_unused(void)
@@ -36,77 +54,73 @@ void trim_advance(uint64_t ticks)
 /* Of another allocator we know nothing. */
 bool trim_has_news(void)
 {
-    bool has_news = libc.kind != LIBC_GLIBC || !ledger_may_hold;
+    bool has_news = libc.kind != LIBC_GLIBC || !PEEK(top_may_hold);
     for (struct region *region = region_newest(); region; region = region->older)
-        has_news |= PEEK(region->held) != NULL;
+        has_news |= PEEK(PEEK(region->top)->held) || idle_in(&region->counts);
     return has_news;
 }
 
-/* Each hole lies below one live block. A witness may be freed while we read it, and then counts
- * wrongly; but it stays mapped, because it is held or lies below a held block. */
-static void survey_region(struct region *region, struct trim_survey *survey)
+/* Each hole lies below one live block. A header that changes while we read it counts wrongly. */
+static void count_hole(const char *block, void *context)
 {
-    size_t small_holes = 0, large_holes = 0, pinned = 0;
-    for (size_t word = 0; word < COUNT_OF(region->witnesses); word++)
-        for (uint64_t bits = __atomic_load_n(&region->witnesses[word], __ATOMIC_ACQUIRE); bits;
-             bits &= bits - 1) {
-            size_t place = word * 64 + (size_t)__builtin_ctzl(bits);
-            char *block = region_witness(region_start(region) + place * WITNESS_SPAN);
-            size_t hole = header_hole_below(block);
-            uintptr_t end = (uintptr_t)block - BLOCK_STEP;
-            size_t pages =
-                excess(end & -os_page_size, round_up(end - hole + LINKS_SIZE, os_page_size));
-            if (hole && hole <= end) {
-                pinned += (hole - pages) * WITNESS_ODDS;
-                *(pages ? &large_holes : &small_holes) += WITNESS_ODDS;
-            }
-        }
-    size_t touched = PEEK(region->counts.touched);
-    region_count_resident(
-        region, touched,
-        min_size(pinned, excess(touched, not_negative(PEEK(region->counts.live)))));
-    const size_t *unsorted = PEEK(region->unsorted);
-    uint64_t sorting_ns = unsorted ? min_size(small_holes, PEEK(*unsorted)) * VISIT_NS : 0;
-    survey->sorting_ns += sorting_ns;
-    survey->cost_ns += sorting_ns + large_holes * PURGE_NS;
+    struct holes *holes = context;
+    size_t size = header_hole_below(block);
+    uintptr_t end = (uintptr_t)block - BLOCK_STEP;
+    if (!size || size > end)
+        return;
+    size_t pages = excess(end & -os_page_size, round_up(end - size + LINKS_SIZE, os_page_size));
+    holes->pinned_bytes += (size - pages) * WITNESS_ODDS;
+    *(pages ? &holes->large : &holes->small) += WITNESS_ODDS;
 }
 
 struct trim_survey trim_survey(void)
 {
     struct trim_survey survey = {0};
-    for (struct region *region = region_newest(); region && ledger_may_hold; region = region->older)
-        survey_region(region, &survey);
+    for (struct region *region = region_newest(); region && PEEK(top_may_hold);
+         region = region->older) {
+        struct holes holes = {0};
+        witness_each(region, count_hole, &holes);
+        size_t touched = PEEK(region->counts.touched);
+        size_t free_bytes = excess(touched, not_negative(PEEK(region->counts.live)));
+        region_count_resident(region, touched, min_size(holes.pinned_bytes, free_bytes));
+        region->holed_huge_pages =
+            min_size(holes.large, (size_t)__builtin_popcount(PEEK(region->huge_pages)));
+        survey.preparable_ns += region->holed_huge_pages * SPLIT_NS +
+                                min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
+        survey.cost_ns += holes.large * PURGE_NS;
+    }
+    survey.cost_ns += survey.preparable_ns;
     survey.gain = trim_idle();
     return survey;
 }
 
-/* A size that no hole is likely to have exactly, at which glibc would stop sorting. */
-void trim_sort(void)
+void trim_prepare(void)
 {
-    for (int i = 0; i < SORTING_CALLS; i++) {
-        void *block = ledger_obtain(NULL, 3 * 1021 + i * 977, CALL_MALLOC, BLOCK_STEP);
+    size_t splits = 0;
+    for (struct region *region = region_newest(); region; region = region->older)
+        while (region->holed_huge_pages && splits < SPLITS_IN_A_STEP && region_split_one(region))
+            splits++;
+    /* Odd sizes, since glibc stops sorting at a hole that fits exactly. */
+    struct ledger_batch batch = {0};
+    for (size_t i = 0; i < SORTS_IN_A_STEP; i++) {
+        void *block = ledger_obtain(&batch, 3063 + i * 977, CALL_MALLOC, BLOCK_STEP);
         if (block)
-            ledger_release(NULL, block);
+            ledger_release(&batch, block);
     }
-}
-
-static bool is_in_main_arena(const struct region *region)
-{
-    const void *held = __atomic_load_n(&region->held, __ATOMIC_ACQUIRE);
-    return held && !(header_word(held) & IN_THREAD_ARENA);
+    ledger_flush(&batch);
 }
 
 /* malloc_trim shortens the main arena's top, but leaves those of the others. */
 bool trim_now(size_t pad)
 {
     for (struct region *region = region_newest(); region; region = region->older) {
-        region->idle_at_trim = excess(PEEK(region->counts.touched), in_use(&region->counts));
-        if (is_in_main_arena(region))
-            ledger_let_go(region);
+        region->idle_at_trim = idle_in(&region->counts);
+        if (PEEK(region->top) == &region_main_top)
+            top_let_go(region, 0);
     }
     bool gave = libc.malloc_trim(pad);
     for (struct region *region = region_newest(); region; region = region->older) {
-        ledger_let_go(region);
+        top_let_go(region, region->idle_at_trim);
         POKE(region->frontier, 0);
         size_t kept = excess(PEEK(region->counts.touched), region->idle_at_trim);
         region_count_resident(region, max_size(kept, in_use(&region->counts)),

@@ -1,19 +1,21 @@
-/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a
- * run of free memory between live blocks), so a survey says beforehand what a trim would bring and
- * cost. When to trim is decided above. One thread at a time; errno may change. */
+/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a run
+ * of free memory between live blocks), so a survey says beforehand what a trim would bring and cost.
+ * When to trim is decided above. One thread at a time; errno may change. */
 #pragma once
 
 #include "libc/ledger.h"
 
 struct trim_survey {
-    size_t gain;         /* bytes */
-    uint64_t cost_ns;    /* of visiting the holes; the pages that go back cost extra */
-    uint64_t sorting_ns; /* the part of it that trim_sort can remove */
+    size_t gain;            /* bytes */
+    uint64_t cost_ns;       /* the pages that go back cost extra */
+    uint64_t preparable_ns; /* the part of it that trim_prepare can do beforehand */
 };
 
 /* The idle bytes that a trim might give back. */
 size_t trim_idle(void);
-/* Those of them that no region has needed for PEAK_TICKS ticks. */
+/* Those of them that lie in other arenas than the one that grew last. */
+size_t trim_stranded(void);
+/* Those that their regions have not needed for PEAK_TICKS ticks. */
 size_t trim_unused(void);
 void trim_advance(uint64_t ticks);
 
@@ -22,8 +24,7 @@ bool trim_has_news(void);
 
 /* Reads a sample of the live blocks' headers, and corrects trim_idle by what it finds. */
 struct trim_survey trim_survey(void);
-/* Has glibc sort some holes of the caller's arena. A trim passes over small holes once sorted. */
-void trim_sort(void);
-/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back.
- */
+/* Splits some huge pages, and has glibc sort some holes of the caller's arena. */
+void trim_prepare(void);
+/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back. */
 bool trim_now(size_t pad);

@@ -92,5 +92,5 @@ void counters_read(struct figures *figures)
     for (size_t i = 0; i < stats->class_count; i++)
         stats->pool_live += stats->classes[i].live_blocks * stats->classes[i].block_size;
     stats->libc_live = excess(ledger_live_with(pending), figures->libc_listed);
-    figures->libc_idle = ledger_idle() + figures->libc_listed;
+    figures->libc_idle = region_idle() + figures->libc_listed;
 }

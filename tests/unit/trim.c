@@ -51,7 +51,7 @@ UNIT(the_ledger_counts_live_and_idle_bytes)
         route_free(blocks[i]);
     ledger_flush(&thread_current()->ledger);
     assert_int_equal(ledger_live(), 9000 * 1008);
-    assert_in_range(ledger_idle(), 1008000 - 64 * KIB, 1008000 + 64 * KIB);
+    assert_in_range(region_idle(), 1008000 - 64 * KIB, 1008000 + 64 * KIB);
 }
 
 UNIT(holes_without_a_whole_page_are_not_worth_a_trim)
@@ -61,7 +61,7 @@ UNIT(holes_without_a_whole_page_are_not_worth_a_trim)
         route_free(blocks[i]);
     let_seconds_pass(3);
     assert_int_equal(trims, 0);
-    assert_in_range(ledger_idle(), 100 * MIB, 108 * MIB);
+    assert_in_range(region_idle(), 100 * MIB, 108 * MIB);
 }
 
 UNIT(many_unsorted_holes_are_sorted_before_a_trim)
@@ -107,7 +107,7 @@ UNIT(holes_stay_idle_while_larger_blocks_go_elsewhere)
     fill(200, 100000);
     free_unseen(0, 100000, 2);
     take(1000, 20000);
-    assert_in_range(ledger_idle(), 9 * MIB, 11 * MIB);
+    assert_in_range(region_idle(), 9 * MIB, 11 * MIB);
 }
 
 UNIT(a_cheap_trim_that_would_bring_nothing_is_left_out)
@@ -159,7 +159,7 @@ UNIT(a_trim_that_was_put_off_comes_when_the_holes_merge)
     assert_int_equal(trims, 0);
     for (size_t i = 1; i < 120000; i += 2)
         route_free(blocks[i]);
-    assert_true(trims > 0 && ledger_idle() < 4 * MIB);
+    assert_true(trims > 0 && region_idle() < 4 * MIB);
 }
 
 UNIT(pinned_pages_go_back_with_the_small_blocks_that_pinned_them)
@@ -169,10 +169,10 @@ UNIT(pinned_pages_go_back_with_the_small_blocks_that_pinned_them)
         blocks[i] = route_alloc(i % 2 ? 136 : 3000, CALL_MALLOC, NULL);
     free_unseen(0, 24000, 2);
     decay_trim(0);
-    assert_true(ledger_idle() > 12 * MIB);
+    assert_true(region_idle() > 12 * MIB);
     for (size_t i = 1; i < 24000; i += 2)
         route_free(blocks[i]);
-    assert_true(ledger_idle() < 8 * MIB);
+    assert_true(region_idle() < 8 * MIB);
 }
 
 static bool is_resident(const void *address)

@@ -83,6 +83,11 @@ void gate_after_fork_in_child(void (*tidy)(void))
     __atomic_store_n(&forks_pending, --own_forks + closed_for_good, __ATOMIC_SEQ_CST);
 }
 
+bool gate_is_forking(void)
+{
+    return own_forks;
+}
+
 bool gate_pause_after_fork(void)
 {
     bool pauses = met_fork && !own_forks && !closed_for_good;

@@ -11,6 +11,9 @@
 bool gate_enter(void);
 void gate_leave(void);
 
+/* Whether the caller is a fork handler that runs between ours. */
+bool gate_is_forking(void);
+
 void gate_before_fork(void);
 void gate_after_fork_in_parent(void);
 /* Calls tidy while no other thread can be inside, and then opens the gate. After a fork from a

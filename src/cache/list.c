@@ -157,8 +157,11 @@ static void flush(struct thread *thread, size_t id, size_t capacity)
     struct sgipool_list *list = &thread->cache.lists[id];
     if (is_pooled(id) && list_length(list))
         pool_spill(&thread->pool, detach(list), id);
-    for (void *block; (block = list_take(thread, list));)
+    for (void *block; (block = list_take(thread, list));) {
+        list->room = 0; /* a hook of glibc's may pass the block to our free again */
         ledger_release(&thread->ledger, block);
+    }
+    list->room = list->capacity;
     set_capacity(thread, list, max_size(capacity, least_capacity(id)));
 }
 

@@ -4,6 +4,7 @@
  * and the two together would hold more than the program has ever needed. */
 #include "decay/decay.h"
 
+#include "base/gate.h"
 #include "base/lock.h"
 #include "base/settings.h"
 #include "cache/list.h"
@@ -292,7 +293,8 @@ enum decay_outlook decay_tick(uint64_t now)
 
 static bool give_back_all(size_t pad, bool always)
 {
-    if (has_lock)
+    /* In a child, the lock may be a lost thread's until our own fork handler has run. */
+    if (has_lock || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
         return false;
     int saved = errno;
     if (thread_current())

@@ -78,6 +78,9 @@ void huge_extend_heap(struct ledger_batch *batch, void *block)
     uintptr_t end = place + HUGE_PAGE_SIZE + LEAST_BLOCK;
     struct region *region = region_find(region_key(block));
     POKE(region->frontier, place);
+    /* Below a thread's heap lie other mappings, which may be files or devices. */
+    if (header_word(block) & IN_THREAD_ARENA && (uintptr_t)block % REGION_SIZE < EVIDENCE)
+        return;
     if (!looks_filled((uintptr_t)block - EVIDENCE, EVIDENCE) || !make_hole(batch, block, end))
         return;
     char *whole = ledger_obtain(batch, end - start, CALL_MALLOC, BLOCK_STEP);

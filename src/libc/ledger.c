@@ -146,7 +146,7 @@ void *ledger_clear(void *block, size_t size)
 {
     char *at = block, *end = at + size;
     while (size >= LEAST_MAPPED && at < end) {
-        char *page = (char *)round_up((uintptr_t)at + LEAST_BLOCK, os_page_size);
+        char *page = (char *)round_up((uintptr_t)at, os_page_size);
         char *stop = page + min_size(LEAST_MAPPED, excess((uintptr_t)end, (uintptr_t)page) & -os_page_size);
         if (stop == page)
             break;

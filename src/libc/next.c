@@ -45,6 +45,8 @@ static enum libc_kind classify(const struct libc_functions *found, const void *b
         if (!object_holds(&owner, family[i]))
             return LIBC_UNKNOWN;
     bool is_glibc = object_holds(&owner, gnu_get_libc_version()) && !((uintptr_t)block >> 56);
+    /* Under MALLOC_CHECK_, the bytes past the requested size are glibc's. */
+    is_glibc = is_glibc && found->malloc_usable_size((void *)block) > 1;
     return is_glibc ? LIBC_GLIBC : LIBC_SIZED;
 }
 

@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #define REFUSED(call) (errno = 0, !OPAQUE(call) && errno == ENOMEM)
 
@@ -102,6 +103,23 @@ SCENARIO(a_block_that_shrinks_gives_the_rest_up)
 {
     for (size_t size = 400; size < 4 * MIB; size *= 3)
         CHECK(malloc_usable_size(realloc(malloc(size), size / 2)) < size / 4 * 3);
+}
+
+SCENARIO(the_size_of_a_guarded_block_can_be_asked)
+{
+    size_t page = (size_t)getpagesize();
+    void *stack = valloc(8 * page);
+    CHECK(mprotect(stack, page, PROT_NONE) == 0 && malloc_usable_size(stack) >= 8 * page);
+}
+
+SCENARIO(perturbing_reaches_libcs_blocks)
+{
+    CHECK(mallopt(M_PERTURB, 0x5a));
+    for (int round = 0; round < 5000; round++) {
+        unsigned char *block = OPAQUE(malloc(5000));
+        CHECK(block[100] == 0xa5);
+        free(memset(block, 0, 5000));
+    }
 }
 
 SCENARIO(every_way_to_free_works)

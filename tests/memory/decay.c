@@ -211,6 +211,32 @@ SCENARIO(workers_keep_memory_only_while_they_take_turns)
     CHECK(is_gone());
 }
 
+static void *work_once(void *nothing)
+{
+    run_rounds(1);
+    sem_post(&done);
+    pause();
+    return nothing;
+}
+
+SCENARIO(arenas_that_take_turns_do_not_add_up)
+{
+    begin();
+    for (int i = 0; i < 8; i++) {
+        start_thread(work_once, NULL);
+        sem_wait(&done);
+    }
+    CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 2 * HEAP);
+}
+
+SCENARIO(earned_memory_yields_to_one_large_block)
+{
+    begin();
+    earn(NULL);
+    memset(OPAQUE(malloc(HEAP)), 1, HEAP);
+    CHECK(resident() < base + HEAP + LITTLE);
+}
+
 SCENARIO(unused_lists_are_emptied)
 {
     begin();

@@ -184,6 +184,13 @@ SCENARIO(libc_write_to_a_held_block)
     malloc_trim(0);
 }
 
+SCENARIO(libc_twice_while_it_is_held_and_overwritten)
+{
+    char *block = allocate();
+    free(OPAQUE(block));
+    free(memset(block, 0, 32));
+}
+
 /* The first free passes it to glibc, and the second finds a list with room. */
 SCENARIO(libc_once_to_glibc_and_once_to_a_list)
 {

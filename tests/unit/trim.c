@@ -2,7 +2,9 @@
 #include "unit.h"
 
 #include "alloc/route.h"
+#include "base/gate.h"
 #include "libc/trim.h"
+#include "libc/witness.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -114,8 +116,8 @@ UNIT(a_cheap_trim_that_would_bring_nothing_is_left_out)
 {
     fill(500, 240000);
     free_unseen(0, 240000, 3);
-    trim_sort();
-    trim_sort();
+    trim_prepare();
+    trim_prepare();
     let_seconds_pass(3);
     assert_int_equal(trims, 0);
 }
@@ -144,7 +146,7 @@ UNIT(holes_that_we_cannot_sort_put_a_trim_off_only_for_the_delay)
     /* Sorting our own arena is no help, unless the two happen to share a counter. */
     uintptr_t arena = *(uintptr_t *)region_start(region_find(region_key(blocks[1])));
     for (int i = 0; i < 10 && scramble(arena) >> 56 != scramble(0) >> 56; i++)
-        trim_sort();
+        trim_prepare();
     assert_int_equal(decay_tick(sgipool_checked_clock), DECAY_LATER);
     assert_int_equal(trims, 0);
     let_seconds_pass(2);
@@ -181,22 +183,43 @@ static bool is_resident(const void *address)
     return mincore((void *)((uintptr_t)address & -os_page_size), 1, &state) == 0 && state & 1;
 }
 
-UNIT(a_large_held_block_is_purged_at_once)
+UNIT(a_large_held_block_serves_a_request_of_its_size)
+{
+    mallopt(M_MMAP_MAX, 0);
+    fill(2 * MIB, 1);
+    route_free(blocks[0]);
+    assert_ptr_equal(region_main_top.held, blocks[0]);
+    assert_ptr_equal(route_alloc(2 * MIB - 100, CALL_MALLOC, NULL), blocks[0]);
+}
+
+UNIT(it_is_purged_and_freed_when_a_larger_one_lands_above_it)
 {
     mallopt(M_MMAP_MAX, 0);
     fill(MIB, 1);
     route_free(memset(blocks[0], 1, MIB));
-    assert_false(trims || is_resident((char *)blocks[0] + MIB / 2));
+    assert_true(route_alloc(2 * MIB, CALL_MALLOC, NULL) > blocks[0]);
+    assert_false(trims || region_main_top.held || is_resident((char *)blocks[0] + MIB / 2));
 }
 
-UNIT(a_large_block_below_the_programs_threshold_is_reused)
+UNIT(the_heap_is_shortened_when_its_last_block_goes)
+{
+    fill(1000, 100000);
+    for (size_t i = 0; i < 100000; i++)
+        route_free(blocks[i]);
+    assert_true((char *)sbrk(0) < (char *)blocks[0] + 4 * MIB);
+}
+
+UNIT(a_large_calloc_clears_only_what_was_touched)
 {
     mallopt(M_MMAP_MAX, 0);
-    fill(MIB, 2);
-    decay_keep_at_least(64 * MIB);
-    route_free(blocks[1]);
-    void *again = route_alloc(MIB, CALL_MALLOC, NULL);
-    assert_true(again == blocks[1] || region_witness(blocks[1]) == blocks[1]);
+    fill(8 * MIB, 1);
+    char *old = blocks[0];
+    old[3 * MIB + 12345] = old[8 * MIB - 1] = 1;
+    memset(old, 1, MIB);
+    route_free(old);
+    char *cleared = route_calloc(8 * MIB);
+    assert_true(cleared == old && is_resident(old + MIB / 2) && !is_resident(old + 5 * MIB));
+    assert_true(!cleared[0] && memcmp(cleared, cleared + 1, 8 * MIB - 1) == 0);
 }
 
 UNIT(nothing_is_held_in_heaps_of_reserved_huge_pages)
@@ -204,20 +227,27 @@ UNIT(nothing_is_held_in_heaps_of_reserved_huge_pages)
     fill(10000, 1);
     ledger_start((char *[]){"GLIBC_TUNABLES=glibc.malloc.hugetlb=2", NULL});
     route_free(blocks[0]);
-    assert_null(region_newest()->held);
+    assert_null(region_main_top.held);
 }
 
-UNIT(libc_never_moves_a_witness)
+static void free_and_move_in_turn(const char *block, void *count)
 {
-    fill(200, 50000);
-    libc.realloc = NULL;
-    size_t moved = 0;
-    for (size_t i = 0; i < 50000; i++)
-        if (region_witness(blocks[i]) == blocks[i]) {
-            char *grown = ledger_resize(NULL, memset(blocks[i], 7, 200), 5000);
-            moved += grown[0] == 7 && grown[199] == 7;
-        }
-    assert_in_range(moved, 50000 / WITNESS_ODDS / 2, 50000 / WITNESS_ODDS * 2);
+    size_t size = header_size(block);
+    if (++*(size_t *)count % 2)
+        route_free((void *)block);
+    else
+        assert_non_null(ledger_resize(&thread_current()->ledger, (void *)block, 5000));
+    assert_true(seal_shows_free(block) && header_size(block) == size);
+}
+
+UNIT(a_witness_stays_in_place_until_the_survey_ends)
+{
+    fill(2000, 20000);
+    size_t count = 0;
+    settings.purge_delay = PURGE_NEVER;
+    ledger_perturbs = true; /* no lists */
+    witness_each(region_find(region_key(blocks[10000])), free_and_move_in_turn, &count);
+    assert_in_range(count, 10, 40000 / WITNESS_ODDS);
 }
 
 static int child_status = -1;
@@ -235,8 +265,18 @@ static void *fork_and_trim(void *nothing)
     return nothing;
 }
 
+static void *trim_in_an_earlier_fork_handler(void *nothing)
+{
+    gate_before_fork();
+    decay_trim(0);
+    gate_after_fork_in_parent();
+    return nothing;
+}
+
 static int fork_meanwhile(size_t pad)
 {
+    alarm(10);
+    run_thread(trim_in_an_earlier_fork_handler);
     run_thread(fork_and_trim);
     return malloc_trim(pad);
 }

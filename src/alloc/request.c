@@ -62,14 +62,16 @@ static NOINLINE void *from_pool(struct request *request)
 }
 
 /* The unused end of a huge page must be a small part of the heap. */
-static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block, const struct request *request)
+static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block,
+                                         const struct request *request)
 {
     huge_advise(batch, block, request->call, request->caller);
     if (huge_is_at_frontier(block) && may_take_huge_page() && decay_allows(2 * HUGE_EXTENSION))
         huge_extend_heap(batch, block);
 }
 
-ALWAYS_INLINE void *call_libc(struct ledger_batch *batch, struct request *request, size_t size, size_t growth)
+ALWAYS_INLINE void *call_libc(struct ledger_batch *batch, struct request *request, size_t size,
+                              size_t growth)
 {
     if (UNLIKELY(request->old) && growth >= 4 * KIB && settings.huge_pages)
         huge_observe(batch, request->old);

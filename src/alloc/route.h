@@ -83,7 +83,8 @@ ALWAYS_INLINE void *route_calloc(size_t size)
     if (UNLIKELY(!block))
         return route_slowly(size, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, TAIL_CALLER);
     if (!route_fits_units(list))
-        return LIKELY(size < LEAST_MAPPED) ? __builtin_memset(block, 0, size) : ledger_clear(block, size);
+        return LIKELY(size < LEAST_MAPPED) ? __builtin_memset(block, 0, size)
+                                           : ledger_clear(block, size);
 #define CLEAR_UNIT(index) (block[index] = (route_unit){0})
     EACH_UNIT(list->size, CLEAR_UNIT);
     return block;

@@ -60,8 +60,7 @@ static void grow(struct thread *thread, struct sgipool_list *list, size_t capaci
 {
     if (capacity <= list->capacity)
         return;
-    size_t bytes = max_size(excess(share(), thread->charged) / (SHARE_FACTOR + 1),
-                            excess(LEAST_SHARE, thread->charged));
+    size_t bytes = excess(share(), thread->charged) / (SHARE_FACTOR + 1);
     if (bytes >= list->size)
         set_capacity(thread, list,
                      min_size(min_size(capacity, greatest_capacity(list)),
@@ -93,7 +92,7 @@ static void grow_if_spilled(struct thread *thread, struct sgipool_list *list, si
 static size_t next_batch(const struct thread *thread, const struct sgipool_list *list, size_t id)
 {
     if (list->batch)
-        return list->spilled ? list->batch : fit(2UL * list->batch, CHUNK_SIZE, id);
+        return fit(2UL * list->batch, CHUNK_SIZE, id);
     return fit(FIRST_REFILL / (PEEK(thread->pool.home->threads) > MANY_THREADS ? 2 : 1), 4 * KIB,
                id);
 }

@@ -1,7 +1,7 @@
 /* The pool and libc's heap each keep what they have earned: memory that they gave back and then
  * needed again within the delay. Beyond that they share one allowance, and the rest goes back at
- * once. Earned memory is lost when it has gone unused for the delay, or when the other heap grows
- * and the two together would hold more than the program has ever needed. */
+ * once. Earned memory is lost when it has gone unused for the delay, or when something else grows
+ * and the total would be more than the program has ever needed. */
 #include "decay/decay.h"
 
 #include "base/gate.h"
@@ -16,8 +16,8 @@
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
-#define TURN_TAKING (16 * MIB) /* may lie in other arenas while one grows, for threads that take turns */
-#define STEP_BYTES (8 * MIB) /* of the pool in one call, plus what that call has added */
+#define TURN_TAKING                                                                                \
+    (16 * MIB) /* may lie in other arenas while one grows, for threads that take turns */
 #define NO_THRESHOLD SIZE_MAX
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
@@ -43,8 +43,7 @@ struct heap {
 /* What we remember of it. */
 struct account {
     size_t earned;
-    size_t
-        postponed; /* too dear to trim before the next tick, or until half the blocks have gone */
+    size_t postponed;         /* too dear to trim before the next tick */
     size_t regainable;        /* given back lately: growth by this much is earned */
     size_t grown, given_back; /* totals since the start, as last seen */
     uint64_t moved_at, idle_at;
@@ -59,7 +58,6 @@ static struct {
     uint64_t reviews, review_at;
     size_t most_needed;
     size_t mapped; /* in blocks that libc maps alone, as last seen */
-    size_t live_at_postponing; /* in libc's heap */
     struct account accounts[SIDES];
 } state CACHE_ALIGNED;
 
@@ -71,8 +69,8 @@ static void read_heaps(struct heap heaps[SIDES])
 {
     heaps[POOL] = (struct heap){PEEK(range_figures.resident), PEEK(range_figures.idle),
                                 PEEK(range_figures.given_back)};
-    heaps[LIBC] = (struct heap){PEEK(region_totals.touched),
-                                PEEK(top_may_hold) ? trim_idle() : 0, PEEK(region_given_back)};
+    heaps[LIBC] = (struct heap){PEEK(region_totals.touched), PEEK(top_may_hold) ? trim_idle() : 0,
+                                PEEK(region_given_back)};
 }
 
 static size_t in_use(const struct heap *heap)
@@ -102,9 +100,7 @@ static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
     size_t claim = PEEK(account->earned), threshold = PEEK(trim_threshold);
     if (threshold != NO_THRESHOLD)
         claim = side == LIBC ? threshold : max_size(claim, threshold);
-    bool has_fewer_holes =
-        not_negative(PEEK(region_totals.live)) < PEEK(state.live_at_postponing) / 2;
-    return excess(heaps[side].idle, claim + (has_fewer_holes ? 0 : PEEK(account->postponed)));
+    return excess(heaps[side].idle, claim + PEEK(account->postponed));
 }
 
 static size_t due(const struct heap heaps[SIDES])
@@ -144,12 +140,13 @@ static void note_movements(const struct heap heaps[SIDES], enum side side, uint6
     account->given_back = heaps[side].given_back;
 }
 
-/* Something has grown by using none of these idle bytes. They may stay while the total is within the
- * most that the program has needed at once. */
+/* Something has grown by using none of these idle bytes. They may stay while the total is within
+ * the most that the program has needed at once. */
 static void make_room(const struct heap heaps[SIDES], size_t pool_stranded, size_t libc_stranded,
                       size_t mapped, size_t slack)
 {
-    size_t needed = excess(heaps[POOL].resident + heaps[LIBC].resident, pool_stranded + libc_stranded);
+    size_t needed =
+        excess(heaps[POOL].resident + heaps[LIBC].resident, pool_stranded + libc_stranded);
     state.most_needed = max_size(state.most_needed, needed);
     size_t room = excess(state.most_needed - needed, mapped);
     if (pool_stranded > room + allowance())
@@ -227,10 +224,24 @@ static void trim_libc(void)
         POKE(account->postponed, 0);
         return;
     }
-    if (account->is_overdue && survey.cost_ns - survey.preparable_ns <= worth)
-        trim_prepare();
-    POKE(state.live_at_postponing, not_negative(PEEK(region_totals.live)));
+    if (survey.cost_ns - survey.preparable_ns <= worth) {
+        if (trim_split())
+            return;
+        if (account->is_overdue)
+            trim_sort();
+    }
     POKE(account->postponed, excess(heaps[LIBC].idle, account->earned));
+}
+
+/* One step, or as many as make up for the growth. Pages that stayed idle inside chunks in use can
+ * serve one size only, so those go first. */
+static size_t purge_pool(size_t bytes, size_t grown)
+{
+    size_t gone = 0, last;
+    do
+        gone += last = pool_purge(bytes - gone, state.accounts[POOL].is_overdue);
+    while (last && gone < min_size(bytes, grown));
+    return gone;
 }
 
 static bool step(uint64_t now)
@@ -245,10 +256,9 @@ static bool step(uint64_t now)
     set_list_budget();
     if (!due(heaps))
         return false;
-    /* Pages that stayed idle inside chunks in use can serve one size only, so those go first. */
     if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
         trim_libc();
-    else if (!pool_purge(min_size(due(heaps), STEP_BYTES + grown), state.accounts[POOL].is_overdue))
+    else if (!purge_pool(due(heaps), grown))
         return false;
     read_heaps(heaps);
     note_movements(heaps, POOL, now);

@@ -45,9 +45,7 @@ bool huge_is_at_frontier(const void *block)
     if (place - end > FRONTIER || region_key((void *)(place + HUGE_EXTENSION)) != region_key(block))
         return false;
     const struct region *region = region_find(region_key(block));
-    return region && place > PEEK(region->frontier) &&
-           excess(PEEK(region->counts.touched), PEEK(region->counts.live)) <=
-               HUGE_PAGE_SIZE + PEEK(region->counts.pinned);
+    return region && place > PEEK(region->frontier);
 }
 
 /* Grows the heap past the end by requests too small for glibc to map, and frees them. That leaves
@@ -93,7 +91,8 @@ void huge_extend_heap(struct ledger_batch *batch, void *block)
         if (!os_replace((void *)place, HUGE_PAGE_SIZE))
             return; /* the block is lost, since nobody may touch it now */
         os_prefault_huge((void *)place, HUGE_PAGE_SIZE);
-        __atomic_fetch_or(&region->huge_pages, 1U << place % REGION_SIZE / HUGE_PAGE_SIZE, __ATOMIC_RELAXED);
+        __atomic_fetch_or(&region->huge_pages, 1U << place % REGION_SIZE / HUGE_PAGE_SIZE,
+                          __ATOMIC_RELAXED);
     }
     ledger_release(batch, whole);
 }
@@ -120,7 +119,8 @@ void huge_advise(struct ledger_batch *batch, void *block, enum call call, const 
     static bool has_advised;
     if (!is_large_mapping(block))
         return;
-    bool is_likely_filled = call != CALL_CALLOC && caller == batch->last_caller && batch->filled_in_a_row >= FILLED_IN_A_ROW &&
+    bool is_likely_filled = call != CALL_CALLOC && caller == batch->last_caller &&
+                            batch->filled_in_a_row >= FILLED_IN_A_ROW &&
                             header_size(block) <= batch->last_filled * GREATEST_GROWTH;
     if (caller != batch->last_caller)
         batch->filled_in_a_row = 0;

@@ -110,15 +110,17 @@ ALWAYS_INLINE void count_live(struct ledger_batch *batch, struct item item, size
         struct heap_top *top = PEEK(region->top);
         if (UNLIKELY(start < PEEK(region->low)))
             POKE(region->low, start);
-        RAISE(region->high, start + item.size);
         RAISE(top->highest, start);
         if (UNLIKELY((uintptr_t)PEEK(top->held) - 1 < start))
-            top_let_go(region, item.size);
+            top_let_go(region, start + item.size > PEEK(region->high) ? item.size : 0);
+        RAISE(region->high, start + item.size);
         if (witness_is(item.block))
             witness_add(region, item.block);
     }
     add(batch, entry, item.size - counted,
-        counted ? 0 : item.size > GREATEST_CACHED ? -SORTED_BY_LARGE : -SORTED_BY_SMALL);
+        counted                       ? 0
+        : item.size > GREATEST_CACHED ? -SORTED_BY_LARGE
+                                      : -SORTED_BY_SMALL);
 }
 
 /* Before libc frees or moves a block. Returns whether it is the highest that we know of. */
@@ -141,17 +143,20 @@ void ledger_flush(struct ledger_batch *batch)
             settle(&batch->entries[i]);
 }
 
-/* A part of a large block that holds only zeroes may never have been touched, and should stay so. */
+/* A part of a large block that holds only zeroes may never have been touched, and should stay so.
+ */
 void *ledger_clear(void *block, size_t size)
 {
     char *at = block, *end = at + size;
     while (size >= LEAST_MAPPED && at < end) {
         char *page = (char *)round_up((uintptr_t)at, os_page_size);
-        char *stop = page + min_size(LEAST_MAPPED, excess((uintptr_t)end, (uintptr_t)page) & -os_page_size);
+        char *stop =
+            page + min_size(LEAST_MAPPED, excess((uintptr_t)end, (uintptr_t)page) & -os_page_size);
         if (stop == page)
             break;
         bool is_blank = !*page && memcmp(page, page + 1, os_page_size - 1) == 0;
-        memset(at, 0, (size_t)((is_blank && os_purge(page, (size_t)(stop - page)) ? page : stop) - at));
+        memset(at, 0,
+               (size_t)((is_blank && os_purge(page, (size_t)(stop - page)) ? page : stop) - at));
         at = stop;
     }
     memset(at, 0, (size_t)(end - at));
@@ -219,7 +224,8 @@ void *ledger_resize(struct ledger_batch *batch, void *old, size_t size)
     struct ledger_entry *entry = entry_for(batch, item);
     if (entry->region) {
         take_leave(entry->region, old);
-        if (witness_is(old) && !witness_remove(entry->region, old) && size > item.size - HEADER_SIZE)
+        if (witness_is(old) && !witness_remove(entry->region, old) &&
+            size > item.size - HEADER_SIZE)
             return copy(batch, item, size);
     }
     void *block = libc.realloc(old, size);

@@ -23,7 +23,7 @@ struct ledger_batch {
         int32_t unsorted;
     } entries[16];
     struct region *held_in; /* where the thread last freed a large highest block */
-    bool has_news; /* counts have reached the regions; whoever acts on that clears it */
+    bool has_news;          /* counts have reached the regions; whoever acts on that clears it */
     /* huge.c's */
     unsigned filled_in_a_row;
     size_t last_filled;

@@ -34,11 +34,11 @@ struct region {
     struct heap_top own_top;
     uintptr_t low, high; /* the bounds of all the blocks there have been */
     struct heap_counts counts CACHE_ALIGNED;
-    struct recent_peak peak; /* of live */
-    size_t span_counted;     /* of high - low */
-    size_t idle_at_trim, holed_huge_pages;     /* trim.c's */
-    uintptr_t frontier;      /* huge.c has looked at the places up to here, since the last trim */
-    uint32_t huge_pages;     /* a bit for each place where one may still be whole */
+    struct recent_peak peak;               /* of live */
+    size_t span_counted;                   /* of high - low */
+    size_t idle_at_trim, holed_huge_pages; /* trim.c's */
+    uintptr_t frontier;  /* huge.c has looked at the places up to here, since the last trim */
+    uint32_t huge_pages; /* a bit for each place where one may still be whole */
     uint64_t witnesses[REGION_SIZE / WITNESS_SPAN / 64]; /* a bit for each that is a live block */
 };
 

@@ -77,7 +77,8 @@ void top_let_go(struct region *region, size_t above)
     if (min_size(size, above) >= LEAST_MAPPED && PEEK(top_may_purge)) {
         struct region *own = region_find(region_key(block));
         size_t gone = os_purge_within(block + LEAST_BLOCK, size - LEAST_BLOCK - BLOCK_STEP);
-        region_count_resident(own, excess(PEEK(own->counts.touched), gone), PEEK(own->counts.pinned));
+        region_count_resident(own, excess(PEEK(own->counts.touched), gone),
+                              PEEK(own->counts.pinned));
         region_split_huge_pages(own);
     }
     top_pass_to_libc(block);

@@ -1,7 +1,7 @@
-/* When the highest block of one of glibc's heaps is freed, we hold it back until a block lands above
- * it or the heap is trimmed. glibc then never shortens the heap by itself, so a program that rebuilds
- * a structure does not fault it in again; and an arena's free memory stays below its top, where
- * malloc_trim reaches it. To the ledger a held block is free. */
+/* When the highest block of one of glibc's heaps is freed, we hold it back until a block lands
+ * above it or the heap is trimmed. glibc then never shortens the heap by itself, so a program that
+ * rebuilds a structure does not fault it in again; and an arena's free memory stays below its top,
+ * where malloc_trim reaches it. To the ledger a held block is free. */
 #pragma once
 
 #include "libc/header.h"
@@ -16,7 +16,8 @@ extern HIDDEN bool top_may_purge;
 void top_hold(struct region *region, void *block);
 /* The held block, if it is large and fits the request closely; else NULL. */
 void *top_take(struct region *region, size_t size, size_t alignment);
-/* Frees the held block, if there is one. above is the size of a block that has landed above it. */
+/* Frees the held block, if there is one. above is the size of a block for which the heap has grown
+ * past it. */
 void top_let_go(struct region *region, size_t above);
 
 /* Frees a block of a heap, with the mark of header.h. */

@@ -3,9 +3,9 @@
 #include "base/os.h"
 #include "libc/witness.h"
 
-/* What malloc_trim pays for a small hole that is unsorted, for one with a whole page, and for a huge
- * page with such a hole in it. */
-enum { VISIT_NS = 130, PURGE_NS = 800, SPLIT_NS = 250000 };
+/* What malloc_trim pays for a small hole that is unsorted, for one with a whole page, and for a
+ * huge page with such a hole in it. */
+enum { VISIT_NS = 130, PURGE_NS = 600, SPLIT_NS = 250000 };
 enum { SORTS_IN_A_STEP = 4, SPLITS_IN_A_STEP = 32 };
 enum { LINKS_SIZE = 48 }; /* glibc keeps the start of a hole */
 
@@ -85,8 +85,9 @@ struct trim_survey trim_survey(void)
         region_count_resident(region, touched, min_size(holes.pinned_bytes, free_bytes));
         region->holed_huge_pages =
             min_size(holes.large, (size_t)__builtin_popcount(PEEK(region->huge_pages)));
-        survey.preparable_ns += region->holed_huge_pages * SPLIT_NS +
-                                min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
+        survey.preparable_ns +=
+            region->holed_huge_pages * SPLIT_NS +
+            min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
         survey.cost_ns += holes.large * PURGE_NS;
     }
     survey.cost_ns += survey.preparable_ns;
@@ -94,13 +95,18 @@ struct trim_survey trim_survey(void)
     return survey;
 }
 
-void trim_prepare(void)
+bool trim_split(void)
 {
     size_t splits = 0;
     for (struct region *region = region_newest(); region; region = region->older)
         while (region->holed_huge_pages && splits < SPLITS_IN_A_STEP && region_split_one(region))
             splits++;
-    /* Odd sizes, since glibc stops sorting at a hole that fits exactly. */
+    return splits;
+}
+
+/* Odd sizes, since glibc stops sorting at a hole that fits exactly. */
+void trim_sort(void)
+{
     struct ledger_batch batch = {0};
     for (size_t i = 0; i < SORTS_IN_A_STEP; i++) {
         void *block = ledger_obtain(&batch, 3063 + i * 977, CALL_MALLOC, BLOCK_STEP);

@@ -1,6 +1,6 @@
-/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a run
- * of free memory between live blocks), so a survey says beforehand what a trim would bring and cost.
- * When to trim is decided above. One thread at a time; errno may change. */
+/* Giving back the free pages of glibc's heaps. Only malloc_trim can, and it visits every hole (a
+ * run of free memory between live blocks), so a survey says beforehand what a trim would bring and
+ * cost. When to trim is decided above. One thread at a time; errno may change. */
 #pragma once
 
 #include "libc/ledger.h"
@@ -8,7 +8,7 @@
 struct trim_survey {
     size_t gain;            /* bytes */
     uint64_t cost_ns;       /* the pages that go back cost extra */
-    uint64_t preparable_ns; /* the part of it that trim_prepare can do beforehand */
+    uint64_t preparable_ns; /* the part of it that trim_split and trim_sort can do beforehand */
 };
 
 /* The idle bytes that a trim might give back. */
@@ -24,7 +24,10 @@ bool trim_has_news(void);
 
 /* Reads a sample of the live blocks' headers, and corrects trim_idle by what it finds. */
 struct trim_survey trim_survey(void);
-/* Splits some huge pages, and has glibc sort some holes of the caller's arena. */
-void trim_prepare(void);
-/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back. */
+/* Splits some of the huge pages that the survey found holes in. False if there are none. */
+bool trim_split(void);
+/* Has glibc sort some holes of the caller's arena. A trim passes over small holes once sorted. */
+void trim_sort(void);
+/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back.
+ */
 bool trim_now(size_t pad);

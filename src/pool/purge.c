@@ -2,7 +2,7 @@
 
 #include "pool/shard.h"
 
-/* These bound the time for which a shard's lock is held. */
+/* These bound the pause of one step, and the time for which it holds a shard's lock. */
 #define STEP_BYTES (8 * MIB)
 enum { STEP_CHUNKS = 128 };
 
@@ -47,21 +47,13 @@ static size_t purge_shard(struct shard *shard, size_t bytes, bool sparse_first)
     return gone;
 }
 
-static size_t purge_idlest(size_t bytes, bool sparse_first)
+size_t purge_step(size_t bytes, bool sparse_first)
 {
     struct shard *idlest = shards;
     for (struct shard *shard = shards; shard < shards + PEEK(shards_used); shard++)
         if (PEEK(shard->idle) > PEEK(idlest->idle))
             idlest = shard;
     return purge_shard(idlest, bytes, sparse_first);
-}
-
-size_t purge_step(size_t bytes, bool sparse_first)
-{
-    size_t gone = 0;
-    for (size_t turns = bytes / STEP_BYTES + 1; turns && gone < bytes; turns--)
-        gone += purge_idlest(bytes - gone, sparse_first);
-    return gone;
 }
 
 static void scan_ring(struct shard *shard, struct chunk *ring)

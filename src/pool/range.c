@@ -112,8 +112,9 @@ static bool grow(void)
         return false;
     }
     size_t step = 2 * GROWTH_NEED + state.taken / GROWTH_DIVISOR;
+    size_t from = state.held[TAG_UNMAPPED].count ? lowest(TAG_UNMAPPED) : range_chunk_count();
     if (state.taken * CHUNK_SIZE >= HUGE_PAGES_FROM / 2)
-        step = round_up(range_chunk_count() + step, HUGE_PAGE_CHUNKS) - range_chunk_count();
+        step = round_up(from + step, HUGE_PAGE_CHUNKS) - from;
     for (unsigned collisions = 0; step && collisions < MAX_COLLISIONS;) {
         if (!state.held[TAG_UNMAPPED].count && !extend(step)) {
             step /= 2;

@@ -118,3 +118,9 @@ def test_operators_behave_as_without_us(where, replaced, runtime):
             succeed(build_cpp("lifecycle/operators.cpp", *flags), preload=preload)
         else:
             host(where, build_cpp("lifecycle/operators.cpp", *SHARED, *flags), preload=preload)
+
+
+@pytest.mark.parametrize("variables", [{"MALLOC_CHECK_": "3"}, {"MALLOC_TRACE": "/dev/null"}], ids=str)
+def test_glibcs_debugging_hooks(variables):
+    """They are part of libc only before glibc 2.34."""
+    host("allocates_under_hooks", env=variables)

@@ -196,7 +196,7 @@ static void *work_in_turn(void *turn)
 SCENARIO(workers_keep_memory_only_while_they_take_turns)
 {
     begin();
-    bytes = HEAP / 4;
+    bytes = HEAP / 8;
     for (int i = 0; i < 4; i++)
         start_thread(work_in_turn, &turns[i]);
     long before = 0;

@@ -22,10 +22,7 @@ def test_most_of_a_dense_heap_gets_them(heap, where, settings):
 
 
 @needs_them
-@pytest.mark.parametrize("heap", [
-    pytest.param("pool", marks=pytest.mark.xfail(strict=True, reason="its growth is misaligned")),
-    "libc",
-])
+@pytest.mark.parametrize("heap", ["pool", "libc"])
 def test_a_heap_that_grows_again_gets_them_again(heap):
     scenario("a_heap_that_grows_again", heap)
 

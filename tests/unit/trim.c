@@ -116,8 +116,8 @@ UNIT(a_cheap_trim_that_would_bring_nothing_is_left_out)
 {
     fill(500, 240000);
     free_unseen(0, 240000, 3);
-    trim_prepare();
-    trim_prepare();
+    trim_sort();
+    trim_sort();
     let_seconds_pass(3);
     assert_int_equal(trims, 0);
 }
@@ -146,11 +146,37 @@ UNIT(holes_that_we_cannot_sort_put_a_trim_off_only_for_the_delay)
     /* Sorting our own arena is no help, unless the two happen to share a counter. */
     uintptr_t arena = *(uintptr_t *)region_start(region_find(region_key(blocks[1])));
     for (int i = 0; i < 10 && scramble(arena) >> 56 != scramble(0) >> 56; i++)
-        trim_prepare();
+        trim_sort();
     assert_int_equal(decay_tick(sgipool_checked_clock), DECAY_LATER);
     assert_int_equal(trims, 0);
     let_seconds_pass(2);
     assert_int_equal(trims, 1);
+}
+
+static void *leave_many_holes_and_sort_them(void *nothing)
+{
+    take(200, 600000);
+    free_unseen(0, 400000, 2);
+    free_unseen(400000, 600000, 1);
+    for (size_t i = 0; i < 30000; i++)
+        route_alloc(300, CALL_MALLOC, NULL);
+    return nothing;
+}
+
+UNIT(small_requests_sort_holes_too)
+{
+    fill(0, 0);
+    run_thread(leave_many_holes_and_sort_them);
+    let_seconds_pass(2);
+    assert_int_equal(trims, 1);
+}
+
+UNIT(holes_with_a_page_have_a_price_even_when_sorted)
+{
+    fill(10000, 40000);
+    free_unseen(0, 40000, 2);
+    struct trim_survey survey = trim_survey();
+    assert_in_range(survey.cost_ns - survey.preparable_ns, 5000000, 25000000);
 }
 
 UNIT(a_trim_that_was_put_off_comes_when_the_holes_merge)
@@ -187,7 +213,7 @@ UNIT(a_large_held_block_serves_a_request_of_its_size)
 {
     mallopt(M_MMAP_MAX, 0);
     fill(2 * MIB, 1);
-    route_free(blocks[0]);
+    free_unseen(0, 1, 1);
     assert_ptr_equal(region_main_top.held, blocks[0]);
     assert_ptr_equal(route_alloc(2 * MIB - 100, CALL_MALLOC, NULL), blocks[0]);
 }
@@ -216,6 +242,7 @@ UNIT(a_large_calloc_clears_only_what_was_touched)
     char *old = blocks[0];
     old[3 * MIB + 12345] = old[8 * MIB - 1] = 1;
     memset(old, 1, MIB);
+    settings.purge_delay = PURGE_NEVER;
     route_free(old);
     char *cleared = route_calloc(8 * MIB);
     assert_true(cleared == old && is_resident(old + MIB / 2) && !is_resident(old + 5 * MIB));

@@ -40,6 +40,8 @@ static bool should_shorten(const void *block)
 static void swap_in(struct heap_top *top, void *block)
 {
     void *other = __atomic_exchange_n(&top->held, block, __ATOMIC_ACQ_REL);
+    if ((uintptr_t)other > (uintptr_t)block) /* another thread was quicker */
+        other = __atomic_exchange_n(&top->held, other, __ATOMIC_ACQ_REL);
     if (other)
         top_pass_to_libc(unseal(other));
 }
@@ -66,20 +68,32 @@ void *top_take(struct region *region, size_t size, size_t alignment)
     return NULL;
 }
 
+static size_t purge(char *block)
+{
+    return os_purge_within(block + LEAST_BLOCK, header_size(block) - LEAST_BLOCK - BLOCK_STEP);
+}
+
+void top_purge(struct region *region)
+{
+    struct heap_top *top = PEEK(region->top);
+    void *block = __atomic_exchange_n(&top->held, NULL, __ATOMIC_ACQ_REL);
+    if (block) {
+        purge(block);
+        swap_in(top, block);
+    }
+}
+
 /* glibc would have built a large block on top of the held one, not beside it. */
 void top_let_go(struct region *region, size_t above)
 {
-    struct heap_top *top = PEEK(region->top);
-    char *block = __atomic_exchange_n(&top->held, NULL, __ATOMIC_ACQ_REL);
+    char *block = __atomic_exchange_n(&PEEK(region->top)->held, NULL, __ATOMIC_ACQ_REL);
     if (!block)
         return;
-    size_t size = header_size(unseal(block));
-    if (min_size(size, above) >= LEAST_MAPPED && PEEK(top_may_purge)) {
+    if (min_size(header_size(block), above) >= LEAST_MAPPED && PEEK(top_may_purge)) {
         struct region *own = region_find(region_key(block));
-        size_t gone = os_purge_within(block + LEAST_BLOCK, size - LEAST_BLOCK - BLOCK_STEP);
-        region_count_resident(own, excess(PEEK(own->counts.touched), gone),
+        region_count_resident(own, excess(PEEK(own->counts.touched), purge(block)),
                               PEEK(own->counts.pinned));
         region_split_huge_pages(own);
     }
-    top_pass_to_libc(block);
+    top_pass_to_libc(unseal(block));
 }

@@ -1,5 +1,5 @@
 /* When the highest block of one of glibc's heaps is freed, we hold it back until a block lands
- * above it or the heap is trimmed. glibc then never shortens the heap by itself, so a program that
+ * above it or a trim can shorten the heap. glibc then never shortens the heap by itself, so a program that
  * rebuilds a structure does not fault it in again; and an arena's free memory stays below its top,
  * where malloc_trim reaches it. To the ledger a held block is free. */
 #pragma once
@@ -19,6 +19,8 @@ void *top_take(struct region *region, size_t size, size_t alignment);
 /* Frees the held block, if there is one. above is the size of a block for which the heap has grown
  * past it. */
 void top_let_go(struct region *region, size_t above);
+/* Gives its pages back, and goes on holding it. */
+void top_purge(struct region *region);
 
 /* Frees a block of a heap, with the mark of header.h. */
 void top_pass_to_libc(void *block);

@@ -7,6 +7,7 @@
  * huge page with such a hole in it. */
 enum { VISIT_NS = 130, PURGE_NS = 600, SPLIT_NS = 250000 };
 enum { SORTS_IN_A_STEP = 4, SPLITS_IN_A_STEP = 32 };
+enum { FIRST_BLOCK_BOUND = 1024 }; /* an arena's first heap, which stays, has its state there */
 enum { LINKS_SIZE = 48 }; /* glibc keeps the start of a hole */
 
 struct holes {
@@ -54,9 +55,9 @@ void trim_advance(uint64_t ticks)
 /* Of another allocator we know nothing. */
 bool trim_has_news(void)
 {
-    bool has_news = libc.kind != LIBC_GLIBC || !PEEK(top_may_hold);
+    bool has_news = libc.kind != LIBC_GLIBC || !PEEK(top_may_hold) || PEEK(region_main_top.held);
     for (struct region *region = region_newest(); region; region = region->older)
-        has_news |= PEEK(PEEK(region->top)->held) || idle_in(&region->counts);
+        has_news |= idle_in(&region->counts) > 0;
     return has_news;
 }
 
@@ -116,17 +117,21 @@ void trim_sort(void)
     ledger_flush(&batch);
 }
 
-/* malloc_trim shortens the main arena's top, but leaves those of the others. */
+/* malloc_trim shortens the main arena's top, but leaves those of the others. Their threads may be
+ * freeing meanwhile, so such a heap keeps its held block unless it is empty and can be unmapped. */
 bool trim_now(size_t pad)
 {
     for (struct region *region = region_newest(); region; region = region->older) {
         region->idle_at_trim = idle_in(&region->counts);
         if (PEEK(region->top) == &region_main_top)
             top_let_go(region, 0);
+        else if (region->idle_at_trim)
+            top_purge(region);
     }
     bool gave = libc.malloc_trim(pad);
     for (struct region *region = region_newest(); region; region = region->older) {
-        top_let_go(region, region->idle_at_trim);
+        if (PEEK(region->low) % REGION_SIZE < FIRST_BLOCK_BOUND && !not_negative(PEEK(region->counts.live)))
+            top_let_go(region, 0);
         POKE(region->frontier, 0);
         size_t kept = excess(PEEK(region->counts.touched), region->idle_at_trim);
         region_count_resident(region, max_size(kept, in_use(&region->counts)),

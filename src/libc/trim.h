@@ -28,6 +28,6 @@ struct trim_survey trim_survey(void);
 bool trim_split(void);
 /* Has glibc sort some holes of the caller's arena. A trim passes over small holes once sorted. */
 void trim_sort(void);
-/* Trims, and lets the held blocks go. Call trim_survey first. Returns whether anything went back.
+/* Trims. Call trim_survey first. Returns whether anything went back.
  */
 bool trim_now(size_t pad);

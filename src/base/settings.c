@@ -190,7 +190,7 @@ static bool read_max_size(char *value)
 static bool read_huge_pages(char *value)
 {
     settings.huge_pages = parse_is_on(value) || strcasecmp(value, "auto") == 0;
-    return settings.huge_pages || parse_is_off(value);
+    return settings.huge_pages || parse_is_off(value) || strcasecmp(value, "never") == 0;
 }
 
 /* "off" could mean no delay or no purging. */
@@ -207,7 +207,7 @@ static const struct setting {
     const char *accepted;
 } table[] = {
     {"OOM_HANDLER", read_handler, "report, abort, exit, exit:N (0 to 255), SYMBOL or LIB:SYMBOL"},
-    {"LIMIT", read_limit, "a size of 1M or more, such as 200M or 1.5G, or a share up to 100%"},
+    {"LIMIT", read_limit, "a size of 1M or more, such as 200M or 1.5G, a share up to 100%, or off"},
     {"SAMPLE", read_sample, "a size from 16 bytes to 1G, such as 512K, or off"},
     {"PROFILE", read_profile, "a path prefix in a directory that exists"},
     {"SIGNAL", read_signal, "a signal that is safe to catch, such as RTMIN+1, SIGUSR1 or 35"},

@@ -10,6 +10,7 @@ enum { HEADER_SIZE = 8, BLOCK_STEP = 16, LEAST_BLOCK = 32 };
 
 #define GREATEST_CACHED (1040)   /* glibc's own thread cache takes blocks up to this size */
 #define LEAST_MAPPED (128 * KIB) /* it maps no smaller block alone, unless told to */
+#define LEAST_LARGE_HOLE 1024    /* from here on it links holes through their third word too */
 
 #define READS_HEADER static inline __attribute__((no_sanitize("thread")))
 
@@ -55,11 +56,13 @@ ALWAYS_INLINE bool header_is_freed(const void *block)
 }
 
 /* Whether the block above has a possible size and says that this one is in use, as glibc's free
- * demands. Not for a block that is mapped alone. */
+ * demands beyond its thread cache. A small hole keeps the mark instead, so for a small block this
+ * spares the cache miss, and without a branch. Not for a block that is mapped alone. */
 ALWAYS_INLINE bool header_above_agrees(const void *block)
 {
     const size_t impossible = ~(((size_t)1 << 44) - 1) | 8;
-    size_t above = header_word((const char *)block + header_size(block));
+    size_t size = header_size(block), is_small = size < LEAST_LARGE_HOLE;
+    size_t above = header_word((const char *)block + (size & (is_small - 1))) | is_small;
     return LIKELY((above & (impossible | LOWER_IN_USE)) == LOWER_IN_USE);
 }
 

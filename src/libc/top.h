@@ -1,7 +1,7 @@
 /* When the highest block of one of glibc's heaps is freed, we hold it back until a block lands
- * above it or a trim can shorten the heap. glibc then never shortens the heap by itself, so a program that
- * rebuilds a structure does not fault it in again; and an arena's free memory stays below its top,
- * where malloc_trim reaches it. To the ledger a held block is free. */
+ * above it or a trim can shorten the heap. glibc then never shortens the heap by itself, so a
+ * program that rebuilds a structure does not fault it in again; and an arena's free memory stays
+ * below its top, where malloc_trim reaches it. To the ledger a held block is free. */
 #pragma once
 
 #include "libc/header.h"

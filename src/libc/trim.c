@@ -8,7 +8,7 @@
 enum { VISIT_NS = 130, PURGE_NS = 600, SPLIT_NS = 250000 };
 enum { SORTS_IN_A_STEP = 4, SPLITS_IN_A_STEP = 32 };
 enum { FIRST_BLOCK_BOUND = 1024 }; /* an arena's first heap, which stays, has its state there */
-enum { LINKS_SIZE = 48 }; /* glibc keeps the start of a hole */
+enum { LINKS_SIZE = 48 };          /* glibc keeps the start of a hole */
 
 struct holes {
     size_t small, large, pinned_bytes;
@@ -130,7 +130,8 @@ bool trim_now(size_t pad)
     }
     bool gave = libc.malloc_trim(pad);
     for (struct region *region = region_newest(); region; region = region->older) {
-        if (PEEK(region->low) % REGION_SIZE < FIRST_BLOCK_BOUND && !not_negative(PEEK(region->counts.live)))
+        if (PEEK(region->low) % REGION_SIZE < FIRST_BLOCK_BOUND &&
+            !not_negative(PEEK(region->counts.live)))
             top_let_go(region, 0);
         POKE(region->frontier, 0);
         size_t kept = excess(PEEK(region->counts.touched), region->idle_at_trim);

@@ -93,6 +93,6 @@ void libc_resolve(void)
     next_bind_operators(&self);
     if (interposes)
         next_redirect_libc(&self);
-    dlsym(RTLD_DEFAULT, "free"); /* clears any dlerror that our look-ups have left */
+    (void)dlsym(RTLD_DEFAULT, "free"); /* clears any dlerror that our look-ups have left */
     errno = saved;
 }

@@ -17,7 +17,7 @@ SOURCE = "reports/shop.cpp"
 @pytest.mark.skipif(not shutil.which("go"), reason="run scripts/install-packages monitoring")
 def test_the_page_leads_to_the_guilty_line(tmp_path, fetch):
     shutil.copy(build(SOURCE, "-O2"), tmp_path)
-    [launch] = re.findall(r"^    (SGIPOOL.*)", PAGE, re.MULTILINE)
+    [launch] = re.findall(r"^ +(SGIPOOL.*) >/dev/null &", PAGE, re.MULTILINE)
     customers = itertools.count()
     with subprocess.Popen(
         ["env", *launch.replace("libsgipool.so", str(LIBRARY)).split()], cwd=tmp_path, text=True,

@@ -64,7 +64,7 @@ static void free_all_but_one_in(size_t kept)
     for (size_t i = 0; i < BLOCKS; i++) {
         if (blocks[i] && (blocks[i][0] != i || blocks[i][13] != i))
             _exit(2);
-        if (!kept || i % kept) {
+        if (blocks[i] && (!kept || i % kept)) {
             route_free(blocks[i]);
             blocks[i] = NULL;
         }

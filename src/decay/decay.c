@@ -16,8 +16,8 @@
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
-#define TURN_TAKING                                                                                \
-    (16 * MIB) /* may lie in other arenas while one grows, for threads that take turns */
+/* This much may lie in other arenas while one grows, for threads that take turns. */
+#define TURN_TAKING (16 * MIB)
 #define NO_THRESHOLD SIZE_MAX
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
@@ -26,6 +26,7 @@ enum {
     LIST_DIVISOR = 16,     /* and the lists' budget this one */
     LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
     EARNED_DELAYS = 8,     /* earnings lapse if nothing has been idle for this many delays */
+    YIELD_FACTOR = 4,      /* see make_room */
     LEAST_REVIEW_MS = 100,
     /* What a trim may spend on visiting holes: this for each MiB that it gains, and a base. */
     NS_PER_MIB = 100000,
@@ -127,7 +128,7 @@ static void note_movements(const struct heap heaps[SIDES], enum side side, uint6
 {
     struct account *account = &state.accounts[side];
     size_t grew = growth(heaps, side), gave = heaps[side].given_back - account->given_back;
-    if (now - account->moved_at >= settings.purge_delay)
+    if (excess(now, account->moved_at) >= settings.purge_delay)
         account->regainable = 0;
     size_t regained = min_size(grew, account->regainable);
     account->regainable += gave - regained;
@@ -140,19 +141,21 @@ static void note_movements(const struct heap heaps[SIDES], enum side side, uint6
     account->given_back = heaps[side].given_back;
 }
 
-/* Something has grown by using none of these idle bytes. They may stay while the total is within
- * the most that the program has needed at once. */
-static void make_room(const struct heap heaps[SIDES], size_t pool_stranded, size_t libc_stranded,
-                      size_t mapped, size_t slack)
+/* Something has grown by using none of the stranded bytes. If the total is now more than the
+ * program has ever needed at once, their claim shrinks. It does so in proportion to the growth, so
+ * that a trickle cannot undo what a steady service has earned. */
+static void make_room(const struct heap heaps[SIDES], size_t grown, const size_t stranded[SIDES],
+                      size_t libc_slack)
 {
-    size_t needed =
-        excess(heaps[POOL].resident + heaps[LIBC].resident, pool_stranded + libc_stranded);
+    size_t total = heaps[POOL].resident + heaps[LIBC].resident + state.mapped;
+    size_t needed = excess(total, stranded[POOL] + stranded[LIBC]);
     state.most_needed = max_size(state.most_needed, needed);
-    size_t room = excess(state.most_needed - needed, mapped);
-    if (pool_stranded > room + allowance())
-        limit_earnings(POOL, room);
-    if (libc_stranded > room + allowance() + slack)
-        limit_earnings(LIBC, room);
+    for (enum side side = 0; side < SIDES; side++) {
+        size_t room = state.most_needed - needed;
+        size_t claim = min_size(state.accounts[side].earned, heaps[side].resident);
+        if (stranded[side] > room + allowance() + (side == LIBC ? libc_slack : 0))
+            limit_earnings(side, max_size(room, excess(claim, grown * YIELD_FACTOR)));
+    }
 }
 
 /* Returns how much all of it has grown. */
@@ -161,11 +164,12 @@ static size_t note_growth(const struct heap heaps[SIDES])
     size_t mapped = excess(not_negative(PEEK(ledger_elsewhere)), state.mapped);
     POKE(state.mapped, not_negative(PEEK(ledger_elsewhere)));
     if (growth(heaps, POOL))
-        make_room(heaps, 0, heaps[LIBC].idle, 0, 0);
+        make_room(heaps, growth(heaps, POOL), (size_t[]){0, heaps[LIBC].idle}, 0);
     if (growth(heaps, LIBC))
-        make_room(heaps, heaps[POOL].idle, trim_stranded(), 0, TURN_TAKING);
+        make_room(heaps, growth(heaps, LIBC), (size_t[]){heaps[POOL].idle, trim_stranded()},
+                  TURN_TAKING);
     if (mapped)
-        make_room(heaps, heaps[POOL].idle, heaps[LIBC].idle, mapped, 0);
+        make_room(heaps, mapped, (size_t[]){heaps[POOL].idle, heaps[LIBC].idle}, 0);
     return growth(heaps, POOL) + growth(heaps, LIBC) + mapped;
 }
 
@@ -174,7 +178,7 @@ static void note_unused(const struct heap heaps[SIDES], enum side side, size_t u
     struct account *account = &state.accounts[side];
     if (heaps[side].idle > allowance())
         account->idle_at = now;
-    if ((now - account->idle_at) / EARNED_DELAYS > settings.purge_delay)
+    if (excess(now, account->idle_at) / EARNED_DELAYS > settings.purge_delay)
         limit_earnings(side, 0);
     /* A trim would also take what libc is still reusing. */
     size_t slight =

@@ -237,6 +237,19 @@ SCENARIO(earned_memory_yields_to_one_large_block)
     CHECK(resident() < base + HEAP + LITTLE);
 }
 
+SCENARIO(but_not_to_one_that_is_part_of_the_round)
+{
+    begin();
+    long before = 0;
+    for (int round = 0; round < 8; round++) {
+        before = round == 5 ? faults() : before;
+        void *table = OPAQUE(malloc(HEAP));
+        run_rounds(1);
+        free(table);
+    }
+    CHECK(faults() - before < 20);
+}
+
 SCENARIO(unused_lists_are_emptied)
 {
     begin();

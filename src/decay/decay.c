@@ -57,6 +57,7 @@ static struct {
     struct lock lock;
     uint64_t deadline; /* of the clock's next tick; a tick is 1 / PEAK_TICKS of the delay */
     uint64_t reviews, review_at;
+    bool is_splitting; /* put off until a review, since a heap that is being freed needs none */
     size_t most_needed;
     size_t mapped; /* in blocks that libc maps alone, as last seen */
     struct account accounts[SIDES];
@@ -201,6 +202,7 @@ static void advance_clock(const struct heap heaps[SIDES], uint64_t now)
     if (now >= state.review_at) {
         state.review_at = now + max_size(delay, LEAST_REVIEW_MS);
         POKE(state.reviews, state.reviews + 1);
+        POKE(state.is_splitting, true);
     }
 }
 
@@ -228,12 +230,8 @@ static void trim_libc(void)
         POKE(account->postponed, 0);
         return;
     }
-    if (survey.cost_ns - survey.preparable_ns <= worth) {
-        if (trim_split())
-            return;
-        if (account->is_overdue)
-            trim_sort();
-    }
+    if (account->is_overdue && survey.cost_ns - survey.sorting_ns <= worth)
+        trim_sort();
     POKE(account->postponed, excess(heaps[LIBC].idle, account->earned));
 }
 
@@ -258,8 +256,9 @@ static bool step(uint64_t now)
     if (now >= state.deadline)
         advance_clock(heaps, now);
     set_list_budget();
-    if (!due(heaps))
-        return false;
+    POKE(state.is_splitting, state.is_splitting && trim_split());
+    if (state.is_splitting || !due(heaps))
+        return state.is_splitting;
     if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
         trim_libc();
     else if (!purge_pool(due(heaps), grown))
@@ -272,7 +271,7 @@ static bool step(uint64_t now)
 
 static bool has_work(const struct heap heaps[SIDES], uint64_t now)
 {
-    return now >= PEEK(state.deadline) || due(heaps) ||
+    return now >= PEEK(state.deadline) || PEEK(state.is_splitting) || due(heaps) ||
            growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH ||
            PEEK(ledger_elsewhere) - PEEK(state.mapped) + BASE_ALLOWANCE > 2 * BASE_ALLOWANCE;
 }
@@ -322,6 +321,8 @@ static bool give_back_all(size_t pad, bool always)
         trim_survey();
         gave = trim_now(pad);
     }
+    while (trim_split())
+        continue;
     for (enum side side = 0; side < SIDES; side++)
         limit_earnings(side, 0);
     lock_release(&state.lock);

@@ -104,23 +104,18 @@ void region_count(struct region *region, size_t bytes)
     peak_note(&region->peak, live);
 }
 
-static char *first_of(const struct region *region, uint32_t places)
+void region_note_holes(struct region *region)
 {
-    return region_start(region) + (size_t)__builtin_ctz(places) * HUGE_PAGE_SIZE;
-}
-
-void region_split_huge_pages(const struct region *region)
-{
-    for (uint32_t places = PEEK(region->huge_pages); places; places &= places - 1)
-        os_split_huge(first_of(region, places), HUGE_PAGE_SIZE);
+    __atomic_fetch_or(&region->holed_pages, PEEK(region->huge_pages), __ATOMIC_RELAXED);
 }
 
 bool region_split_one(struct region *region)
 {
-    uint32_t places = PEEK(region->huge_pages);
+    uint32_t places = PEEK(region->holed_pages);
     if (places) {
-        __atomic_fetch_and(&region->huge_pages, ~(places & -places), __ATOMIC_RELAXED);
-        os_split_huge(first_of(region, places), os_page_size);
+        __atomic_fetch_and(&region->holed_pages, ~(places & -places), __ATOMIC_RELAXED);
+        os_split_huge(region_start(region) + (size_t)__builtin_ctz(places) * HUGE_PAGE_SIZE,
+                      HUGE_PAGE_SIZE);
     }
     return places;
 }

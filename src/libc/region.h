@@ -34,11 +34,12 @@ struct region {
     struct heap_top own_top;
     uintptr_t low, high; /* the bounds of all the blocks there have been */
     struct heap_counts counts CACHE_ALIGNED;
-    struct recent_peak peak;               /* of live */
-    size_t span_counted;                   /* of high - low */
-    size_t idle_at_trim, holed_huge_pages; /* trim.c's */
-    uintptr_t frontier;  /* huge.c has looked at the places up to here, since the last trim */
-    uint32_t huge_pages; /* a bit for each place where one may still be whole */
+    struct recent_peak peak; /* of live */
+    size_t span_counted;     /* of high - low */
+    size_t idle_at_trim;     /* trim.c's */
+    uintptr_t frontier;      /* huge.c has looked at the places up to here, since the last trim */
+    uint32_t huge_pages;     /* a bit for each place where one may still be whole */
+    uint32_t holed_pages;    /* those of them that a purge may have cut into */
     uint64_t witnesses[REGION_SIZE / WITNESS_SPAN / 64]; /* a bit for each that is a live block */
 };
 
@@ -61,8 +62,8 @@ void region_count(struct region *region, size_t bytes);
 /* Counts pages that are about to be touched, or that have gone back. */
 void region_count_resident(struct region *region, size_t touched, size_t pinned);
 /* After a purge. */
-void region_split_huge_pages(const struct region *region);
-/* Splits its first huge page before a purge. False if it has none. */
+void region_note_holes(struct region *region);
+/* Splits one huge page, if it has been partly purged. False if none is left to look at. */
 bool region_split_one(struct region *region);
 
 ALWAYS_INLINE size_t not_negative(size_t wrapping)

@@ -93,7 +93,7 @@ void top_let_go(struct region *region, size_t above)
         struct region *own = region_find(region_key(block));
         region_count_resident(own, excess(PEEK(own->counts.touched), purge(block)),
                               PEEK(own->counts.pinned));
-        region_split_huge_pages(own);
+        region_note_holes(own);
     }
     top_pass_to_libc(unseal(block));
 }

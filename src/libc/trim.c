@@ -5,7 +5,7 @@
 
 /* What malloc_trim pays for a small hole that is unsorted, for one with a whole page, and for a
  * huge page with such a hole in it. */
-enum { VISIT_NS = 130, PURGE_NS = 600, SPLIT_NS = 250000 };
+enum { VISIT_NS = 130, PURGE_NS = 600, CUT_NS = 25000 };
 enum { SORTS_IN_A_STEP = 4, SPLITS_IN_A_STEP = 32 };
 enum { FIRST_BLOCK_BOUND = 1024 }; /* an arena's first heap, which stays, has its state there */
 enum { LINKS_SIZE = 48 };          /* glibc keeps the start of a hole */
@@ -84,14 +84,11 @@ struct trim_survey trim_survey(void)
         size_t touched = PEEK(region->counts.touched);
         size_t free_bytes = excess(touched, not_negative(PEEK(region->counts.live)));
         region_count_resident(region, touched, min_size(holes.pinned_bytes, free_bytes));
-        region->holed_huge_pages =
-            min_size(holes.large, (size_t)__builtin_popcount(PEEK(region->huge_pages)));
-        survey.preparable_ns +=
-            region->holed_huge_pages * SPLIT_NS +
-            min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
-        survey.cost_ns += holes.large * PURGE_NS;
+        size_t cuts = min_size(holes.large, (size_t)__builtin_popcount(PEEK(region->huge_pages)));
+        survey.sorting_ns += min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
+        survey.cost_ns += holes.large * PURGE_NS + cuts * CUT_NS;
     }
-    survey.cost_ns += survey.preparable_ns;
+    survey.cost_ns += survey.sorting_ns;
     survey.gain = trim_idle();
     return survey;
 }
@@ -100,7 +97,7 @@ bool trim_split(void)
 {
     size_t splits = 0;
     for (struct region *region = region_newest(); region; region = region->older)
-        while (region->holed_huge_pages && splits < SPLITS_IN_A_STEP && region_split_one(region))
+        while (splits < SPLITS_IN_A_STEP && region_split_one(region))
             splits++;
     return splits;
 }
@@ -138,7 +135,7 @@ bool trim_now(size_t pad)
         region_count_resident(region, max_size(kept, in_use(&region->counts)),
                               PEEK(region->counts.pinned));
         if (region->idle_at_trim)
-            region_split_huge_pages(region);
+            region_note_holes(region);
     }
     return gave;
 }

@@ -6,9 +6,9 @@
 #include "libc/ledger.h"
 
 struct trim_survey {
-    size_t gain;            /* bytes */
-    uint64_t cost_ns;       /* the pages that go back cost extra */
-    uint64_t preparable_ns; /* the part of it that trim_split and trim_sort can do beforehand */
+    size_t gain;         /* bytes */
+    uint64_t cost_ns;    /* the pages that go back cost extra */
+    uint64_t sorting_ns; /* the part of it that trim_sort can do beforehand */
 };
 
 /* The idle bytes that a trim might give back. */
@@ -24,7 +24,8 @@ bool trim_has_news(void);
 
 /* Reads a sample of the live blocks' headers, and corrects trim_idle by what it finds. */
 struct trim_survey trim_survey(void);
-/* Splits some of the huge pages that the survey found holes in. False if there are none. */
+/* Splits some of the huge pages that trims have cut into, which the kernel keeps whole until then
+ * or until memory is short. False if there were none. */
 bool trim_split(void);
 /* Has glibc sort some holes of the caller's arena. A trim passes over small holes once sorted. */
 void trim_sort(void);

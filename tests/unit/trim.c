@@ -176,7 +176,7 @@ UNIT(holes_with_a_page_have_a_price_even_when_sorted)
     fill(10000, 40000);
     free_unseen(0, 40000, 2);
     struct trim_survey survey = trim_survey();
-    assert_in_range(survey.cost_ns - survey.preparable_ns, 5000000, 25000000);
+    assert_in_range(survey.cost_ns - survey.sorting_ns, 5000000, 25000000);
 }
 
 UNIT(a_trim_that_was_put_off_comes_when_the_holes_merge)

@@ -11,7 +11,7 @@ enum { FIRST_BLOCK_BOUND = 1024 }; /* an arena's first heap, which stays, has it
 enum { LINKS_SIZE = 48 };          /* glibc keeps the start of a hole */
 
 struct holes {
-    size_t small, large, pinned_bytes;
+    size_t small, large, pinned_bytes, live_bytes;
 };
 
 static size_t in_use(const struct heap_counts *counts)
@@ -67,6 +67,7 @@ static void count_hole(const char *block, void *context)
     struct holes *holes = context;
     size_t size = header_hole_below(block);
     uintptr_t end = (uintptr_t)block - BLOCK_STEP;
+    holes->live_bytes += header_size(block) * WITNESS_ODDS;
     if (!size || size > end)
         return;
     size_t pages = excess(end & -os_page_size, round_up(end - size + LINKS_SIZE, os_page_size));
@@ -81,9 +82,12 @@ struct trim_survey trim_survey(void)
          region = region->older) {
         struct holes holes = {0};
         witness_each(region, count_hole, &holes);
-        size_t touched = PEEK(region->counts.touched);
-        size_t free_bytes = excess(touched, not_negative(PEEK(region->counts.live)));
-        region_count_resident(region, touched, min_size(holes.pinned_bytes, free_bytes));
+        size_t touched = PEEK(region->counts.touched),
+               live = not_negative(PEEK(region->counts.live));
+        size_t pinned = holes.pinned_bytes;
+        if (holes.live_bytes > live) /* the count shows that chance has made the sample too large */
+            pinned = (size_t)((double)pinned * (double)live / (double)holes.live_bytes);
+        region_count_resident(region, touched, min_size(pinned, excess(touched, live)));
         size_t cuts = min_size(holes.large, (size_t)__builtin_popcount(PEEK(region->huge_pages)));
         survey.sorting_ns += min_size(holes.small, PEEK(PEEK(region->arena)->unsorted)) * VISIT_NS;
         survey.cost_ns += holes.large * PURGE_NS + cuts * CUT_NS;

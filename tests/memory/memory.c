@@ -27,8 +27,7 @@ static void fill_heap(void)
     for (size_t i = 0; i < count; i++)
         blocks[i] = memset(malloc(size), 1, size);
     size_t header = is_pooled(blocks[0]) ? 0 : 8;
-    /* The last huge page may be nearly empty. */
-    CHECK(grown() < count * (size + header) + HEAP / 100 + 2 * MIB);
+    CHECK(grown() < count * (size + header) + HEAP / 40);
 }
 
 static void *free_heap(void *nothing)

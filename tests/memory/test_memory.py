@@ -44,7 +44,7 @@ def test_the_policy(name, size):
     decay(name, size)
 
 
-@pytest.mark.parametrize("size, kib", [(64, 20000), (2000, 300), (3000, 4000), (30000, 70000),
+@pytest.mark.parametrize("size, kib", [(64, 20000), (2000, 300), (3000, 4000), (30000, 100000),
                                        (100000, 195), (100000, 4000), (3 << 20, 12000)])
 @pytest.mark.parametrize("call", ["malloc", "calloc", "realloc", "memalign"])
 @pytest.mark.parametrize("where", ["main", "a thread"])

@@ -5,9 +5,9 @@
 #include "base/settings.h"
 #include "decay/decay.h"
 #include "limit/limit.h"
-#include "report/backtrace.h"
 #include "report/counters.h"
 #include "report/report.h"
+#include "stacks/backtrace.h"
 
 #include <dlfcn.h>
 #include <errno.h>

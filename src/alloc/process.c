@@ -9,7 +9,7 @@
 #include "decay/decay.h"
 #include "limit/limit.h"
 #include "report/report.h"
-#include "report/sampler.h"
+#include "stacks/sampler.h"
 
 #include <errno.h>
 #include <pthread.h>

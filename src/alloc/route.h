@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cache/list.h"
-#include "report/sampler.h"
+#include "stacks/sampler.h"
 
 /* In an exported function, or one that it has tail-called, this is the program's call. */
 #define CALLER __builtin_return_address(0)

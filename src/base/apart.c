@@ -1,8 +1,8 @@
 #include "base/apart.h"
 
 #include "base/file.h"
+#include "base/output_turn.h"
 #include "base/sandbox.h"
-#include "base/turn.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -71,7 +71,7 @@ static bool run_in_thread(struct task *task)
 
 int apart_run(int (*job)(void *data), void *data)
 {
-    if (!turn_has_large_stack())
+    if (!output_turn_has_large_stack())
         return job(data);
     struct task task = {job, data, 0, is_short_of_descriptors()};
     bool wants_thread = task.has_copy || (has_other_threads() && !sandbox_may_kill());

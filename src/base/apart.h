@@ -6,5 +6,5 @@
 #pragma once
 
 /* Runs job(data) once and returns its result. The job may see none of the process's descriptors,
- * and must close what it opens. Outside a turn (turn.h) it is simply called. */
+ * and must close what it opens. Outside a turn (output_turn.h) it is simply called. */
 int apart_run(int (*job)(void *data), void *data);

@@ -4,7 +4,7 @@
 #include "base/descriptor.h"
 #include "base/file.h"
 #include "base/os.h"
-#include "base/turn.h"
+#include "base/output_turn.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -256,7 +256,7 @@ void output_message(const char *format, ...)
     int saved = errno;
     struct message message = {.format = format};
     va_start(message.arguments, format);
-    if (!turn_run(write_message, &message))
+    if (!output_turn_run(write_message, &message))
         write_message(&message);
     va_end(message.arguments);
     errno = saved;

@@ -19,7 +19,7 @@ void output_use_stdout(void);
 void output_pin(void);
 void output_after_fork_in_child(void);
 
-/* A text that text_flush sends to the output. Use it in a turn (turn.h). */
+/* A text that text_flush sends to the output. Use it in a turn (output_turn.h). */
 struct text output_text(char *buffer, size_t size);
 /* Whether the output is a FIFO that each flush opens and closes, which its reader takes for the
  * end. */

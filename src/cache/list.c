@@ -105,8 +105,8 @@ bool list_refill(struct thread *thread, size_t id, enum source source)
     grow_if_spilled(thread, list, (size_t)list->capacity + list->spilled);
     grow(thread, list, max_size(2 * linked, batch + least / 2));
     batch = min_size(batch, list->capacity - least / 2);
-    struct refill refill =
-        pool_refill(&thread->pool, id, (struct quota){min_size(linked, batch), batch}, source);
+    struct refill refill = pool_refill(
+        &thread->pool, id, (struct refill_size){min_size(linked, batch), batch}, source);
     if (!refill.blocks)
         return false;
     list->batch = (uint16_t)batch;

@@ -107,7 +107,7 @@ static size_t carve(struct chunk *chunk, struct batch *batch, size_t wanted)
     return batch->fresh_count;
 }
 
-void chunk_take(struct chunk *chunk, struct batch *batch, struct quota wanted)
+void chunk_take(struct chunk *chunk, struct batch *batch, struct refill_size wanted)
 {
     size_t before = batch->blocks, freed = chunk->carved - chunk->out;
     uint16_t purged = chunk_purged_pages(chunk);

@@ -52,12 +52,12 @@ void chunk_open(struct chunk *chunk, size_t class_id);
 void chunk_close(struct chunk *chunk);
 
 /* The blocks that a refill asks for. Carving costs nothing per block, so it may bring more. */
-struct quota {
+struct refill_size {
     size_t freed, fresh;
 };
 
 /* Adds blocks to the batch, in address order, until it is complete. It passes over purged pages. */
-void chunk_take(struct chunk *chunk, struct batch *batch, struct quota wanted);
+void chunk_take(struct chunk *chunk, struct batch *batch, struct refill_size wanted);
 /* Aborts, and names the first block of the run that is not out. */
 COLD _Noreturn void chunk_reject(const struct run *run, size_t class_id);
 bool chunk_holds_free(const struct chunk *chunk, const void *block);
@@ -87,7 +87,7 @@ ALWAYS_INLINE void batch_start(struct batch *batch)
     batch->length = batch->blocks = batch->fresh_count = 0;
 }
 
-ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct quota wanted)
+ALWAYS_INLINE bool batch_is_complete(const struct batch *batch, struct refill_size wanted)
 {
     return batch->blocks >= wanted.freed || batch->length == COUNT_OF(batch->runs) ||
            batch->fresh_count;

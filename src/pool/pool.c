@@ -59,7 +59,7 @@ static bool enter(void)
     return true;
 }
 
-struct refill pool_refill(struct pool_user *user, size_t class_id, struct quota wanted,
+struct refill pool_refill(struct pool_user *user, size_t class_id, struct refill_size wanted,
                           enum source source)
 {
     if (!enter())

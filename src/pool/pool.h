@@ -25,7 +25,7 @@ extern HIDDEN size_t pool_class_end;
 void pool_start(size_t largest);
 
 /* No blocks if the source has none. */
-struct refill pool_refill(struct pool_user *user, size_t class_id, struct quota wanted,
+struct refill pool_refill(struct pool_user *user, size_t class_id, struct refill_size wanted,
                           enum source source);
 /* Takes back a chain of free blocks. user may be NULL. */
 struct spill_order pool_spill(struct pool_user *user, void *chain, size_t class_id);

@@ -54,7 +54,7 @@ static void set_parked(struct shard_class *own, struct chunk *chunk, bool parked
 }
 
 /* With the lock held. */
-static void take_from_open(struct shard *shard, size_t class_id, struct quota wanted,
+static void take_from_open(struct shard *shard, size_t class_id, struct refill_size wanted,
                            struct batch *batch)
 {
     struct shard_class *own = &shard->classes[class_id];
@@ -77,7 +77,7 @@ static void take_from_open(struct shard *shard, size_t class_id, struct quota wa
     LOCKED_ADD(shard->out, (batch->blocks - before) * size_classes[class_id].size);
 }
 
-static bool take_in_use(struct shard *shard, size_t class_id, struct quota wanted,
+static bool take_in_use(struct shard *shard, size_t class_id, struct refill_size wanted,
                         enum source source, struct batch *batch)
 {
     struct shard_class *own = &shard->classes[class_id];
@@ -131,7 +131,7 @@ static bool has_plenty(const struct shard *shard, size_t class_id)
            PEEK(own->chunks) * CHUNK_SIZE > PEEK(own->out) * size_classes[class_id].size + PLENTY;
 }
 
-static bool take_from_others(const struct shard *home, size_t class_id, struct quota wanted,
+static bool take_from_others(const struct shard *home, size_t class_id, struct refill_size wanted,
                              enum source source, struct batch *batch)
 {
     for (struct shard *other = shards; other < shards + PEEK(shards_used); other++)
@@ -141,7 +141,7 @@ static bool take_from_others(const struct shard *home, size_t class_id, struct q
     return false;
 }
 
-void shard_take(struct shard *home, size_t class_id, struct quota wanted, enum source source,
+void shard_take(struct shard *home, size_t class_id, struct refill_size wanted, enum source source,
                 struct batch *batch)
 {
     if (take_in_use(home, class_id, wanted, source, batch))

@@ -41,7 +41,7 @@ enum source {
 };
 
 /* Fills an empty batch. It comes short when a chunk runs out. */
-void shard_take(struct shard *home, size_t class_id, struct quota wanted, enum source source,
+void shard_take(struct shard *home, size_t class_id, struct refill_size wanted, enum source source,
                 struct batch *batch);
 /* Returns runs of one class to the shards that own their chunks. */
 void shard_give(size_t class_id, const struct run *runs, size_t count);

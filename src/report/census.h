@@ -1,7 +1,7 @@
 /* Live memory by call stack at one moment, estimated from the samples. */
 #pragma once
 
-#include "report/sampler.h"
+#include "stacks/sampler.h"
 
 enum { SITE_DEPTH = 12 };
 

@@ -5,8 +5,8 @@
 #include "base/os.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "report/division.h"
 #include "report/metrics_file.h"
+#include "report/rss_parts.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -59,36 +59,36 @@ static void find_peak(char *line, void *peak)
 
 static void add_metrics(struct text *text, const void *data)
 {
-    const struct division *division = data;
-    const struct sgipool_stats *stats = &division->figures.stats;
+    const struct rss_parts *parts = data;
+    const struct sgipool_stats *stats = &parts->figures.stats;
     char line[256];
     size_t peak = 0;
     file_each_line("/proc/thread-self/status", line, sizeof line, find_peak, &peak);
-    if (division->resident) {
-        add_one(text, "resident_bytes", "The process's RSS.", division->resident);
+    if (parts->resident) {
+        add_one(text, "resident_bytes", "The process's RSS.", parts->resident);
         add_one(text, "outside_malloc_bytes", "Resident memory that is not malloc's.",
-                division->outside);
+                parts->outside);
     }
     if (peak)
         add_one(text, "peak_resident_bytes", "The greatest RSS so far.",
-                max_size(peak, division->resident));
+                max_size(peak, parts->resident));
     add_by_heap(text, "live_bytes", "Memory in blocks that the program holds.", stats->pool_live,
                 stats->libc_live);
-    add_by_heap(text, "idle_bytes", "Free memory that is still resident.", division->pool_idle,
-                division->libc_idle);
+    add_by_heap(text, "idle_bytes", "Free memory that is still resident.", parts->pool_idle,
+                parts->libc_idle);
     add_by_heap(text, "given_back_bytes_total", "Memory returned to the kernel.", stats->given_back,
-                division->figures.libc_given_back);
+                parts->figures.libc_given_back);
     add_one(text, "limit_bytes", "SGIPOOL_LIMIT, or 0 if there is none.", stats->limit);
     add_one(text, "oom_events_total", "Requests that found memory out.", stats->oom_events);
     add_one(text, "oom_failures_total", "Requests that failed for lack of memory.",
             stats->oom_failures);
     add_one(text, "last_update_timestamp_seconds", "When the process wrote these figures.",
-            division->unix_time);
+            parts->unix_time);
 }
 
-static int replace(void *division)
+static int replace(void *parts)
 {
-    return metrics_file_replace(&self, add_metrics, division);
+    return metrics_file_replace(&self, add_metrics, parts);
 }
 
 static int remove_own(void *nothing)
@@ -107,9 +107,9 @@ void metrics_write(void)
 {
     if (!is_self())
         return;
-    struct division division;
-    division_read(&division);
-    int error = apart_run(replace, &division);
+    struct rss_parts parts;
+    rss_parts_read(&parts);
+    int error = apart_run(replace, &parts);
     if (error && !complained)
         output_message("cannot write the metrics %s: %s", settings.metrics,
                        output_write_error(error));

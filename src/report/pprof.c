@@ -5,12 +5,12 @@
 #include "base/os.h"
 #include "base/settings.h"
 #include "base/text.h"
-#include "report/binary.h"
-#include "report/helper.h"
-#include "report/names.h"
 #include "report/protobuf.h"
-#include "report/sampler.h"
-#include "report/source_lines.h"
+#include "stacks/binary.h"
+#include "stacks/helper.h"
+#include "stacks/names.h"
+#include "stacks/sampler.h"
+#include "stacks/source_lines.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -39,7 +39,7 @@ enum { TIME_LIMIT_MS = 4000, LINES_TIME_MS = 1500 };
 /* Gives numbers to keys, which stand in the place of addresses. */
 struct table {
     size_t count;
-    struct place at[TABLE_SIZE];
+    struct call_address at[TABLE_SIZE];
 };
 
 static struct workspace {
@@ -51,14 +51,14 @@ static struct workspace {
 
 struct writer {
     struct protobuf out;
-    struct places places;
+    struct address_list places;
     uint32_t string_count, function_count, mapping_count;
     bool is_in_helper;
     uint64_t lines_deadline;
 };
 
 /* The key's entry, whose number is 0 if it is new. NULL if it is new and the table is full. */
-static struct place *enter(struct table *table, uint64_t key)
+static struct call_address *enter(struct table *table, uint64_t key)
 {
     size_t index = scramble(key) >> (64 - TABLE_BITS);
     while (table->at[index].number && table->at[index].address != key)
@@ -100,7 +100,7 @@ static uint32_t string_id(struct writer *writer, const char *string)
 {
     if (!*string)
         return 0;
-    struct place spare = {0}, *entry = enter(&space->strings, hash_of(string, 1)) ?: &spare;
+    struct call_address spare = {0}, *entry = enter(&space->strings, hash_of(string, 1)) ?: &spare;
     if (!entry->number) {
         entry->number = ++writer->string_count;
         add_string(writer, string);
@@ -147,7 +147,7 @@ static void add_sample(const struct sample_row *row, void *writer)
 {
     struct message sample = {0};
     for (size_t i = 0; i < row->stack->depth; i++) {
-        struct place *location =
+        struct call_address *location =
             enter(&space->locations, mappings_resolve(row->stack->addresses[i]) - 1);
         if (!location)
             break;
@@ -160,20 +160,21 @@ static void add_sample(const struct sample_row *row, void *writer)
     add_message(writer, PROFILE_SAMPLE, &sample);
 }
 
-static struct places list_locations(void)
+static struct address_list list_locations(void)
 {
-    struct places places = {space->locations.at, 0};
+    struct address_list places = {space->locations.at, 0};
     for (size_t i = 0; i < TABLE_SIZE; i++)
         if (places.at[i].number)
             places.at[places.count++] = places.at[i];
-    places_sort(places);
+    address_list_sort(places);
     return places;
 }
 
 /* pprof demangles a name that equals its symbol, so one that is left mangled is not cut. */
 static uint32_t function_id(struct writer *writer, const char *symbol, uint32_t file)
 {
-    struct place spare = {0}, *entry = enter(&space->functions, hash_of(symbol, file)) ?: &spare;
+    struct call_address spare = {0},
+                        *entry = enter(&space->functions, hash_of(symbol, file)) ?: &spare;
     if (entry->number)
         return entry->number;
     entry->number = ++writer->function_count;
@@ -199,7 +200,7 @@ static uint32_t file_id(struct writer *writer, const struct source_line *source)
 }
 
 /* The function's name is in space->symbol. The place loses its number, to show that it is done. */
-static void add_location(struct writer *writer, struct place *place, uint32_t mapping,
+static void add_location(struct writer *writer, struct call_address *place, uint32_t mapping,
                          const struct source_line *source)
 {
     static const struct source_line unknown;
@@ -240,7 +241,7 @@ static void add_locations_in(const struct mapping *mapping, void *context)
 {
     struct writer *writer = context;
     struct binary *binary = &space->binary;
-    struct places places = places_between(writer->places, mapping->start, mapping->end);
+    struct address_list places = address_list_between(writer->places, mapping->start, mapping->end);
     if (!places.count)
         return;
     binary_open(binary, mapping);
@@ -262,7 +263,7 @@ static void add_locations(struct writer *writer)
 {
     mappings_each(space->line, sizeof space->line, add_locations_in, writer);
     for (size_t i = 0; i < writer->places.count; i++) {
-        struct place *place = &writer->places.at[i];
+        struct call_address *place = &writer->places.at[i];
         snprintf(space->symbol, sizeof space->symbol, "0x%zx", (size_t)place->address + 1);
         if (place->number)
             add_location(writer, place, 0, NULL);

@@ -3,9 +3,9 @@
 #include "base/file.h"
 #include "base/output.h"
 #include "base/settings.h"
-#include "report/mappings.h"
 #include "report/pprof.h"
-#include "report/sampler.h"
+#include "stacks/mappings.h"
+#include "stacks/sampler.h"
 
 #include <errno.h>
 #include <fcntl.h>

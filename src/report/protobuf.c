@@ -1,7 +1,7 @@
 #include "report/protobuf.h"
 
+#include "base/crc32.h"
 #include "base/file.h"
-#include "report/crc32.h"
 
 #include <string.h>
 

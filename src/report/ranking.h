@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "report/census.h"
-#include "report/symbols.h"
+#include "stacks/symbols.h"
 
 /* More sites are picked than are listed, since some will turn out to read alike. */
 enum { RANKING_LIVE = 24, RANKING_GROWN = 10 };

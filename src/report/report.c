@@ -3,18 +3,18 @@
 #include "base/apart.h"
 #include "base/os.h"
 #include "base/output.h"
+#include "base/output_turn.h"
 #include "base/settings.h"
-#include "base/turn.h"
 #include "limit/limit.h"
-#include "report/division.h"
 #include "report/growth.h"
 #include "report/interval.h"
 #include "report/listener.h"
 #include "report/metrics.h"
 #include "report/profile.h"
 #include "report/row.h"
+#include "report/rss_parts.h"
 #include "report/stats.h"
-#include "report/unwinder.h"
+#include "stacks/unwinder.h"
 
 #include <errno.h>
 #include <string.h>
@@ -48,14 +48,14 @@ static void flush_early(struct text *text)
         text_flush(text);
 }
 
-static void add_figures(struct text *text, struct division *division)
+static void add_figures(struct text *text, struct rss_parts *parts)
 {
-    division_read(division);
-    const struct sgipool_stats *stats = &division->figures.stats;
+    rss_parts_read(parts);
+    const struct sgipool_stats *stats = &parts->figures.stats;
     text_add(text, "  process  ");
-    division_write(division, text);
+    rss_parts_write(parts, text);
     text_line(text, "  live     " MIB_FORMAT " MiB: pool " MIB_FORMAT ", libc " MIB_FORMAT,
-              AS_MIB(division->live), AS_MIB(stats->pool_live), AS_MIB(stats->libc_live));
+              AS_MIB(parts->live), AS_MIB(stats->pool_live), AS_MIB(stats->libc_live));
     limit_describe(text);
 }
 
@@ -161,8 +161,8 @@ static void add_failure(struct text *text, const struct failure *failure)
               failure->over_limit ? settings.limit_text : "");
     if (!space)
         return;
-    struct division division;
-    add_figures(text, &division);
+    struct rss_parts parts;
+    add_figures(text, &parts);
     flush_early(text);
     pick_stacks();
     trace_call(failure->caller);
@@ -173,7 +173,7 @@ static void add_failure(struct text *text, const struct failure *failure)
         add_handler(text, failure);
     add_stacks(text);
     add_call(text);
-    division_advise(&division, text);
+    rss_parts_advise(&parts, text);
 }
 
 struct occasion {
@@ -192,7 +192,7 @@ static void write_occasion(void *argument)
 
 static void write_in_turn(void (*write)(struct text *text, const void *data), const void *data)
 {
-    turn_run(write_occasion, &(struct occasion){write, data});
+    output_turn_run(write_occasion, &(struct occasion){write, data});
 }
 
 struct news {
@@ -220,14 +220,14 @@ void report_failure(const struct failure *failure, bool (*is_news)(void))
 static void on_signal(struct text *text, const void *data)
 {
     (void)data;
-    struct division division;
+    struct rss_parts parts;
     text_line(text, "sgipool: memory of %s (pid %d) on signal %d", output_program(), getpid(),
               settings.signal);
-    add_figures(text, &division);
+    add_figures(text, &parts);
     pick_stacks();
     name_frames();
     add_stacks(text);
-    division_advise(&division, text);
+    rss_parts_advise(&parts, text);
     stats_write(text, "signal");
     metrics_write();
     write_and_announce_profile(text);
@@ -273,7 +273,7 @@ void report_tick(uint64_t now_ms)
     if (LIKELY(now_ms < PEEK(next_tick)))
         return;
     POKE(next_tick, now_ms + LOOK_AGAIN_MS);
-    turn_try(write_occasion, &(struct occasion){on_tick, &now_ms});
+    output_turn_try(write_occasion, &(struct occasion){on_tick, &now_ms});
 }
 
 static void on_exit_of_process(struct text *text, const void *data)
@@ -305,7 +305,7 @@ static void prepare(void *data)
 void report_prepare(void)
 {
     if (!PEEK(space))
-        turn_run(prepare, NULL);
+        output_turn_run(prepare, NULL);
 }
 
 static void start_clocks(void)
@@ -320,7 +320,7 @@ void report_start(void)
 {
     if (settings.stats || settings.metrics) {
         output_pin();
-        turn_prepare();
+        output_turn_prepare();
     }
     if (settings.oom_action || settings.sample || settings.signal || settings.profile)
         report_prepare();
@@ -332,7 +332,7 @@ void report_start(void)
 void report_after_fork_in_child(void)
 {
     output_after_fork_in_child();
-    turn_after_fork_in_child();
+    output_turn_after_fork_in_child();
     profiled_a_failure = false;
     if (space)
         growth_forget(&space->growth);

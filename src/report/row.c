@@ -1,6 +1,6 @@
 #include "report/row.h"
 
-#include "report/backtrace.h"
+#include "stacks/backtrace.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "report/symbols.h"
+#include "stacks/symbols.h"
 
 /* Writes lead and then the stack, whose frames have names. A stack that is too long for one line
  * loses detail, and then goes on in further lines. */

@@ -2,7 +2,7 @@
 
 #include "base/output.h"
 #include "base/settings.h"
-#include "report/division.h"
+#include "report/rss_parts.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -41,24 +41,24 @@ static void add_shares(struct text *text, const char *label, uint64_t pool, uint
               label, pool + libc, pool, pooled / 10, pooled % 10, libc);
 }
 
-static void add_text(struct text *text, const struct division *division, const char *occasion)
+static void add_text(struct text *text, const struct rss_parts *parts, const char *occasion)
 {
-    const struct sgipool_stats *stats = &division->figures.stats;
+    const struct sgipool_stats *stats = &parts->figures.stats;
     text_add(text, "sgipool: statistics for %s (pid %d)", output_program(), getpid());
     if (strcmp(occasion, "exit") != 0)
         text_add(text, " at the %s", occasion);
     text_end_line(text);
     add_shares(text, "requests", stats->pool_requests, stats->libc_requests);
-    add_shares(text, "bytes", division->figures.pool_bytes, division->figures.libc_bytes);
+    add_shares(text, "bytes", parts->figures.pool_bytes, parts->figures.libc_bytes);
     text_line(text,
               "  pool      " MIB_FORMAT " MiB live, " MIB_FORMAT " resident, " MIB_FORMAT
               " at the peak, " MIB_FORMAT " given back",
               AS_MIB(stats->pool_live), AS_MIB(stats->pool_resident), AS_MIB(stats->pool_peak),
               AS_MIB(stats->given_back));
     text_line(text, "  libc      " MIB_FORMAT " MiB live, " MIB_FORMAT " given back",
-              AS_MIB(stats->libc_live), AS_MIB(division->figures.libc_given_back));
+              AS_MIB(stats->libc_live), AS_MIB(parts->figures.libc_given_back));
     text_add(text, "  process   ");
-    division_write(division, text);
+    rss_parts_write(parts, text);
     text_line(text, "  OOM       %" PRIu64 " events, %" PRIu64 " failed", stats->oom_events,
               stats->oom_failures);
     add_hint(text, stats->pool_requests + stats->libc_requests);
@@ -76,13 +76,13 @@ static void add_number(struct text *text, const char *key, uint64_t value)
     text_add(text, ",\"%s\":%" PRIu64, key, value);
 }
 
-static void add_json(struct text *text, const struct division *division, const char *occasion)
+static void add_json(struct text *text, const struct rss_parts *parts, const char *occasion)
 {
-    const struct sgipool_stats *stats = &division->figures.stats;
+    const struct sgipool_stats *stats = &parts->figures.stats;
     text_add(text, "{\"program\":");
     text_add_json_string(text, output_program());
     text_add(text, ",\"pid\":%d,\"max_size\":%zu,\"process_resident\":%zu", getpid(),
-             settings.max_size, division->resident);
+             settings.max_size, parts->resident);
 #define ADD(field) add_number(text, #field, stats->field)
     ADD(pool_requests);
     ADD(libc_requests);
@@ -95,13 +95,13 @@ static void add_json(struct text *text, const struct division *division, const c
     ADD(limit);
     ADD(oom_events);
     ADD(oom_failures);
-    add_number(text, "pool_idle", division->pool_idle);
-    add_number(text, "libc_idle", division->libc_idle);
-    add_number(text, "outside_malloc", division->outside);
-    add_number(text, "libc_given_back", division->figures.libc_given_back);
-    add_number(text, "pool_requested_bytes", division->figures.pool_bytes);
-    add_number(text, "libc_requested_bytes", division->figures.libc_bytes);
-    add_number(text, "time", division->unix_time);
+    add_number(text, "pool_idle", parts->pool_idle);
+    add_number(text, "libc_idle", parts->libc_idle);
+    add_number(text, "outside_malloc", parts->outside);
+    add_number(text, "libc_given_back", parts->figures.libc_given_back);
+    add_number(text, "pool_requested_bytes", parts->figures.pool_bytes);
+    add_number(text, "libc_requested_bytes", parts->figures.libc_bytes);
+    add_number(text, "time", parts->unix_time);
     text_add(text, ",\"occasion\":\"%s\"", occasion);
     text_add(text, ",\"poolable_requests\":{");
     for (size_t band = 0; band < BANDS - 1; band++)
@@ -122,7 +122,7 @@ void stats_write(struct text *text, const char *occasion)
 {
     if (!settings.stats)
         return;
-    struct division division;
-    division_read(&division);
-    (settings.stats == STATS_JSON ? add_json : add_text)(text, &division, occasion);
+    struct rss_parts parts;
+    rss_parts_read(&parts);
+    (settings.stats == STATS_JSON ? add_json : add_text)(text, &parts, occasion);
 }

@@ -3,7 +3,7 @@
 
 #include "alloc/route.h"
 #include "base/settings.h"
-#include "report/sampler.h"
+#include "stacks/sampler.h"
 
 #include <errno.h>
 #include <sys/mman.h>

@@ -2,9 +2,9 @@
 #include "unit.h"
 
 #include "base/settings.h"
-#include "report/sampler.h"
-#include "report/source_lines.h"
-#include "report/unwinder.h"
+#include "stacks/sampler.h"
+#include "stacks/source_lines.h"
+#include "stacks/unwinder.h"
 
 #define UNW_LOCAL_ONLY
 #include <dwarf.h>

@@ -4,7 +4,7 @@
  * a tag, which stacks carry in the unused high bits of each address in it. */
 #pragma once
 
-#include "report/probe.h"
+#include "stacks/probe.h"
 
 enum { MODULE_TAG_SHIFT = 48, MODULE_TAGS = 16384 };
 #define MODULE_TAG_MASK (UINTPTR_MAX << MODULE_TAG_SHIFT)

@@ -1,7 +1,7 @@
 /* Files, lines and inlined calls, by way of elfutils' libdw. For use in a helper only. */
 #pragma once
 
-#include "report/places.h"
+#include "stacks/address_list.h"
 
 /* libdw's ABI, so that building needs none of its files. A test checks it against them. */
 enum { LIBDW_DIE_WORDS = 4, LIBDW_ATTRIBUTE_WORDS = 3 };
@@ -25,5 +25,5 @@ struct source_line {
 /* One line for each place, with a NULL file where nothing is known; or NULL. The search stops at
  * the deadline, by os_now_ms, or when memory runs out. The file must stay open while the result is
  * in use. */
-struct source_line *source_lines_find(int fd, struct places places, uint64_t shift,
+struct source_line *source_lines_find(int fd, struct address_list places, uint64_t shift,
                                       uint64_t deadline);

@@ -1,12 +1,12 @@
-#include "report/places.h"
+#include "stacks/address_list.h"
 
 /* A Shell sort, since qsort may allocate. */
-void places_sort(struct places places)
+void address_list_sort(struct address_list places)
 {
     for (size_t gap = places.count; gap > 1;) {
         gap = gap / 3 + 1;
         for (size_t i = gap; i < places.count; i++) {
-            struct place moved = places.at[i];
+            struct call_address moved = places.at[i];
             size_t to = i;
             for (; to >= gap && places.at[to - gap].address > moved.address; to -= gap)
                 places.at[to] = places.at[to - gap];
@@ -15,7 +15,7 @@ void places_sort(struct places places)
     }
 }
 
-static size_t count_below(struct places places, uint64_t address)
+static size_t count_below(struct address_list places, uint64_t address)
 {
     size_t low = 0, high = places.count;
     while (low < high) {
@@ -28,8 +28,8 @@ static size_t count_below(struct places places, uint64_t address)
     return low;
 }
 
-struct places places_between(struct places places, uint64_t start, uint64_t end)
+struct address_list address_list_between(struct address_list places, uint64_t start, uint64_t end)
 {
     size_t first = count_below(places, start);
-    return (struct places){places.at + first, excess(count_below(places, end), first)};
+    return (struct address_list){places.at + first, excess(count_below(places, end), first)};
 }

@@ -1,8 +1,8 @@
-#include "report/module.h"
+#include "stacks/module.h"
 
 #include "base/file.h"
 #include "base/syscall.h"
-#include "report/lasting.h"
+#include "stacks/table_memory.h"
 
 #include <link.h>
 #include <string.h>
@@ -150,7 +150,7 @@ static struct module *allocate_with_path(const struct module *draft, uintptr_t n
     char first = '/';
     probe_copy(&first, name, 1, true);
     size_t room = first == '/' ? 0 : FOLDER_SIZE;
-    struct module *module = lasting_alloc(sizeof *module + room + length + 1);
+    struct module *module = table_memory_alloc(sizeof *module + room + length + 1);
     if (!module)
         return NULL;
     *module = *draft;
@@ -176,7 +176,7 @@ static struct module *discover(uintptr_t address)
             return NULL;
         draft.tag = number << MODULE_TAG_SHIFT;
         module = allocate_with_path(&draft, library.name);
-    } else if ((module = lasting_alloc(sizeof *module))) {
+    } else if ((module = table_memory_alloc(sizeof *module))) {
         *module = draft;
     }
     /* dlclose unmaps a library before it frees the name, so this shows that the copy is good. */

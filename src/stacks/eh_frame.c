@@ -1,5 +1,5 @@
 /* The format is DWARF's call frame information, as the Linux Standard Base amends it. */
-#include "report/eh_frame.h"
+#include "stacks/eh_frame.h"
 
 #ifdef __x86_64__
 enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_RETURN = 16 };

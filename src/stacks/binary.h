@@ -2,8 +2,8 @@
  * nothing and takes no lock. A file that is missing or damaged just yields no names. */
 #pragma once
 
-#include "report/mappings.h"
-#include "report/places.h"
+#include "stacks/address_list.h"
+#include "stacks/mappings.h"
 
 #include <elf.h>
 #include <limits.h>
@@ -27,9 +27,10 @@ void binary_open(struct binary *binary, const struct mapping *mapping);
 void binary_close(struct binary *binary);
 
 /* Finds the function that each place lies inside. The nearest one would often be wrong. */
-void binary_match(struct binary *binary, struct places places);
+void binary_match(struct binary *binary, struct address_list places);
 /* Then gives the function's name, or "file+0xoffset". */
-void binary_name(const struct binary *binary, const struct place *place, char *name, size_t size);
+void binary_name(const struct binary *binary, const struct call_address *place, char *name,
+                 size_t size);
 
 /* The file that holds the debug information, or -1. */
 int binary_dwarf_fd(const struct binary *binary);

@@ -1,4 +1,4 @@
-#include "report/names.h"
+#include "stacks/names.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Where the process's resident memory is. Every output takes its division from here. */
+/* Where the process's resident memory is. Every output takes these parts from here. */
 #pragma once
 
 #include "base/text.h"
@@ -6,7 +6,7 @@
 
 /* resident = live + pool_idle + libc_idle + outside, unless live blocks have pages that were never
  * touched, or /proc cannot be read, which leaves resident 0. */
-struct division {
+struct rss_parts {
     struct figures figures;
     size_t resident, live, pool_idle, libc_idle, outside;
     size_t files;       /* the part of outside that is code and other mapped files */
@@ -14,9 +14,9 @@ struct division {
 };
 
 /* Call this in a turn. */
-void division_read(struct division *division);
+void rss_parts_read(struct rss_parts *parts);
 
 /* "N MiB resident: ...", to the end of the line. */
-void division_write(const struct division *division, struct text *text);
+void rss_parts_write(const struct rss_parts *parts, struct text *text);
 /* A line on what to do next, if most of the memory is not malloc's. */
-void division_advise(const struct division *division, struct text *text);
+void rss_parts_advise(const struct rss_parts *parts, struct text *text);

@@ -1,4 +1,4 @@
-#include "report/division.h"
+#include "report/rss_parts.h"
 
 #include "base/apart.h"
 #include "base/memory_info.h"
@@ -27,35 +27,35 @@ static struct memory_use ask_the_kernel(void)
 }
 
 /* libc's idle bytes are an estimate from above, so they get no more than the kernel has left. */
-void division_read(struct division *division)
+void rss_parts_read(struct rss_parts *parts)
 {
     struct timespec now = {0};
     os_syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
-    division->unix_time = (uint64_t)now.tv_sec;
-    counters_read(&division->figures);
-    const struct sgipool_stats *stats = &division->figures.stats;
+    parts->unix_time = (uint64_t)now.tv_sec;
+    counters_read(&parts->figures);
+    const struct sgipool_stats *stats = &parts->figures.stats;
     struct memory_use use = ask_the_kernel();
-    division->resident = use.resident;
-    division->files = use.resident - use.anonymous;
-    division->live = stats->pool_live + stats->libc_live;
-    division->pool_idle = excess(stats->pool_resident, stats->pool_live);
-    size_t left = excess(use.anonymous, division->live + division->pool_idle);
-    division->libc_idle = min_size(division->figures.libc_idle, use.resident ? left : SIZE_MAX);
-    division->outside = division->files + excess(left, division->libc_idle);
+    parts->resident = use.resident;
+    parts->files = use.resident - use.anonymous;
+    parts->live = stats->pool_live + stats->libc_live;
+    parts->pool_idle = excess(stats->pool_resident, stats->pool_live);
+    size_t left = excess(use.anonymous, parts->live + parts->pool_idle);
+    parts->libc_idle = min_size(parts->figures.libc_idle, use.resident ? left : SIZE_MAX);
+    parts->outside = parts->files + excess(left, parts->libc_idle);
 }
 
-void division_write(const struct division *division, struct text *text)
+void rss_parts_write(const struct rss_parts *parts, struct text *text)
 {
-    if (division->resident)
-        text_add(text, MIB_FORMAT " MiB resident: ", AS_MIB(division->resident));
-    bool untouched = division->resident && division->live > division->resident;
+    if (parts->resident)
+        text_add(text, MIB_FORMAT " MiB resident: ", AS_MIB(parts->resident));
+    bool untouched = parts->resident && parts->live > parts->resident;
     text_add(text,
              MIB_FORMAT " live%s, " MIB_FORMAT " idle in the pool, " MIB_FORMAT
                         " idle in libc's heap",
-             AS_MIB(division->live), untouched ? " (not all of it resident)" : "",
-             AS_MIB(division->pool_idle), AS_MIB(division->libc_idle));
-    if (division->resident)
-        text_add(text, ", " MIB_FORMAT " outside malloc", AS_MIB(division->outside));
+             AS_MIB(parts->live), untouched ? " (not all of it resident)" : "",
+             AS_MIB(parts->pool_idle), AS_MIB(parts->libc_idle));
+    if (parts->resident)
+        text_add(text, ", " MIB_FORMAT " outside malloc", AS_MIB(parts->outside));
     text_end_line(text);
 }
 
@@ -78,11 +78,10 @@ static const char *advice_for(const char *program)
     return "look for a runtime's own heap or an mmap with pmap -x PID";
 }
 
-void division_advise(const struct division *division, struct text *text)
+void rss_parts_advise(const struct rss_parts *parts, struct text *text)
 {
-    size_t anonymous = division->outside - division->files;
-    if (anonymous >= LEAST_NOTABLE_OUTSIDE &&
-        anonymous > (division->resident - division->files) / 2)
+    size_t anonymous = parts->outside - parts->files;
+    if (anonymous >= LEAST_NOTABLE_OUTSIDE && anonymous > (parts->resident - parts->files) / 2)
         text_line(text, "Most memory is outside malloc, where no stack shows it: %s.",
                   advice_for(output_program()));
 }

@@ -1,7 +1,7 @@
-#include "report/unwinder.h"
+#include "stacks/unwinder.h"
 
 #include "base/apart.h"
-#include "report/names.h"
+#include "stacks/names.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "report/crc32.h"
+#include "base/crc32.h"
 
 uint32_t crc32_add(uint32_t crc, const void *data, size_t size)
 {

@@ -5,7 +5,7 @@
  * fork at any moment. */
 #pragma once
 
-#include "report/backtrace.h"
+#include "stacks/backtrace.h"
 
 /* Samples of one stack whose sizes are alike, since readers scale a row by its mean size. */
 struct sample_row {

@@ -1,9 +1,9 @@
-#include "report/backtrace.h"
+#include "stacks/backtrace.h"
 
 #include "base/os.h"
 #include "base/stack.h"
-#include "report/eh_frame.h"
-#include "report/lasting.h"
+#include "stacks/eh_frame.h"
+#include "stacks/table_memory.h"
 
 #include <signal.h>
 #include <sys/auxv.h>
@@ -155,7 +155,7 @@ static void add_site(void *data)
     if (site.rule.kind == RULE_NONE && is_signal_return(site.pc))
         site.rule.kind = RULE_SIGNAL;
     lesson->is_stray = !site.module && site.rule.kind == RULE_NONE;
-    if (lesson->is_stray || !(lesson->site = lasting_alloc(sizeof site)))
+    if (lesson->is_stray || !(lesson->site = table_memory_alloc(sizeof site)))
         return;
     *lesson->site = site;
     PREPEND(*sites_of(site.pc), lesson->site) {}

@@ -3,18 +3,18 @@
 
 #include "base/compiler.h"
 
-struct place {
+struct call_address {
     uint64_t address; /* inside the call: one less than the return address */
     uint32_t number;  /* for whoever made the list */
     uint32_t name : 31, is_in_debug_file : 1; /* an offset among the file's strings; 0: none */
 };
 
-struct places {
-    struct place *at;
+struct address_list {
+    struct call_address *at;
     size_t count;
 };
 
-void places_sort(struct places places);
+void address_list_sort(struct address_list places);
 
 /* The part of a sorted list from start up to end. */
-struct places places_between(struct places places, uint64_t start, uint64_t end);
+struct address_list address_list_between(struct address_list places, uint64_t start, uint64_t end);

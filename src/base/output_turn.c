@@ -1,4 +1,4 @@
-#include "base/turn.h"
+#include "base/output_turn.h"
 
 #include "base/os.h"
 #include "base/stack.h"
@@ -69,12 +69,12 @@ static bool run(void (*job)(void *data), void *data, unsigned naps)
     return runs;
 }
 
-bool turn_run(void (*job)(void *data), void *data)
+bool output_turn_run(void (*job)(void *data), void *data)
 {
     return run(job, data, MOST_NAPS);
 }
 
-bool turn_try(void (*job)(void *data), void *data)
+bool output_turn_try(void (*job)(void *data), void *data)
 {
     return run(job, data, 0);
 }
@@ -84,17 +84,17 @@ static void do_nothing(void *data)
     (void)data;
 }
 
-void turn_prepare(void)
+void output_turn_prepare(void)
 {
-    turn_run(do_nothing, NULL);
+    output_turn_run(do_nothing, NULL);
 }
 
-bool turn_has_large_stack(void)
+bool output_turn_has_large_stack(void)
 {
     return is_mine && stack;
 }
 
-void turn_after_fork_in_child(void)
+void output_turn_after_fork_in_child(void)
 {
     taken = is_mine;
 }

@@ -5,7 +5,7 @@
 #include "base/compiler.h"
 
 /* Zeroed, and never freed. NULL if the system refuses. For sizes of a few KiB at most. */
-void *lasting_alloc(size_t size);
+void *table_memory_alloc(size_t size);
 
 /* A chain is published by the release in PREPEND, which pairs with the acquire in FIRST. */
 #define FIRST(chain) __atomic_load_n(&(chain), __ATOMIC_ACQUIRE)

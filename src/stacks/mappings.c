@@ -1,4 +1,4 @@
-#include "report/mappings.h"
+#include "stacks/mappings.h"
 
 #include "base/file.h"
 

@@ -3,9 +3,9 @@
  * loader's lock. */
 #pragma once
 
-#include "report/backtrace.h"
-#include "report/helper.h"
-#include "report/symbols.h"
+#include "stacks/backtrace.h"
+#include "stacks/helper.h"
+#include "stacks/symbols.h"
 
 #include <ucontext.h>
 

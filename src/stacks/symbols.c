@@ -1,4 +1,4 @@
-#include "report/symbols.h"
+#include "stacks/symbols.h"
 
 #include "base/apart.h"
 
@@ -7,7 +7,7 @@
 struct job {
     struct frames *frames;
     struct symbols_scratch *scratch;
-    struct places places;
+    struct address_list places;
 };
 
 struct frame *symbols_frame(struct frames *frames, uintptr_t address)
@@ -27,12 +27,12 @@ static void name_in_mapping(const struct mapping *mapping, void *context)
 {
     struct job *job = context;
     struct binary *binary = &job->scratch->binary;
-    struct places places = places_between(job->places, mapping->start, mapping->end);
+    struct address_list places = address_list_between(job->places, mapping->start, mapping->end);
     if (!places.count)
         return;
     binary_open(binary, mapping);
     binary_match(binary, places);
-    for (const struct place *place = places.at; place < places.at + places.count; place++) {
+    for (const struct call_address *place = places.at; place < places.at + places.count; place++) {
         struct frame *frame = &job->frames->at[place->number];
         binary_name(binary, place, frame->name, sizeof frame->name);
     }
@@ -55,9 +55,10 @@ void symbols_name(struct frames *frames, struct symbols_scratch *scratch)
         if (frame->name[0])
             continue;
         uintptr_t address = mappings_resolve(frame->address);
-        job.places.at[job.places.count++] = (struct place){.address = address - 1, .number = i};
+        job.places.at[job.places.count++] =
+            (struct call_address){.address = address - 1, .number = i};
         snprintf(frame->name, sizeof frame->name, "0x%zx", address);
     }
-    places_sort(job.places);
+    address_list_sort(job.places);
     apart_run(name_places, &job);
 }

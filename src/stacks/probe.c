@@ -1,4 +1,4 @@
-#include "report/probe.h"
+#include "stacks/probe.h"
 
 #include "base/sandbox.h"
 

@@ -5,14 +5,15 @@
 #include "base/compiler.h"
 
 /* Maps the stack ahead of the time when there is no memory. Without it, jobs use the caller's. */
-void turn_prepare(void);
+void output_turn_prepare(void);
 
 /* Each runs job(data) and keeps errno. They return false, with the job not run, if this thread is
- * in a turn already, or if another has it: turn_run waits some seconds, and turn_try not at all. */
-bool turn_run(void (*job)(void *data), void *data);
-bool turn_try(void (*job)(void *data), void *data);
+ * in a turn already, or if another has it: output_turn_run waits some seconds, and output_turn_try
+ * not at all. */
+bool output_turn_run(void (*job)(void *data), void *data);
+bool output_turn_try(void (*job)(void *data), void *data);
 
 /* Whether this thread is in a turn, and on the library's stack. */
-bool turn_has_large_stack(void);
+bool output_turn_has_large_stack(void);
 
-void turn_after_fork_in_child(void);
+void output_turn_after_fork_in_child(void);

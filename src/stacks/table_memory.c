@@ -1,4 +1,4 @@
-#include "report/lasting.h"
+#include "stacks/table_memory.h"
 
 #include "base/os.h"
 
@@ -11,7 +11,7 @@ struct slab {
 static struct slab first_slab;
 static struct slab *slab = &first_slab;
 
-void *lasting_alloc(size_t size)
+void *table_memory_alloc(size_t size)
 {
     size = round_up(size, sizeof(size_t));
     for (struct slab *current = FIRST(slab);;) {

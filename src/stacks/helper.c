@@ -1,4 +1,4 @@
-#include "report/helper.h"
+#include "stacks/helper.h"
 
 #include "base/file.h"
 #include "base/gate.h"

@@ -2,7 +2,7 @@
  * the stack pointer, the frame pointer and the return address. */
 #pragma once
 
-#include "report/module.h"
+#include "stacks/module.h"
 
 /* How to find the CFA, DWARF's name for the stack pointer as it was before the call. */
 enum rule_kind {

@@ -2,7 +2,7 @@
  * so appears at addresses of its own. For the thread whose turn it is to report. */
 #pragma once
 
-#include "report/module.h"
+#include "stacks/module.h"
 
 struct mapping {
     uintptr_t start, end;

@@ -1,8 +1,8 @@
-#include "report/sampler.h"
+#include "stacks/sampler.h"
 
 #include "base/os.h"
 #include "base/settings.h"
-#include "report/lasting.h"
+#include "stacks/table_memory.h"
 
 #include <string.h>
 
@@ -85,7 +85,7 @@ static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t dept
         if (stack->hash == hash)
             return stack;
     if ((depth > SHORT_DEPTH && PEEK(stack_count) >= FULL_STACKS) ||
-        !(stack = lasting_alloc(sizeof *stack + depth * sizeof *addresses)))
+        !(stack = table_memory_alloc(sizeof *stack + depth * sizeof *addresses)))
         return NULL;
     ATOMIC_ADD(stack_count, 1);
     stack->hash = hash;
@@ -103,7 +103,7 @@ static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
     for (row = FIRST(stack->rows); row; row = row->next)
         if (row->size_key == key)
             return row;
-    if (!(row = lasting_alloc(sizeof *row)))
+    if (!(row = table_memory_alloc(sizeof *row)))
         return NULL;
     row->stack = stack;
     row->size_key = key;
@@ -131,7 +131,7 @@ static struct slot *claim_slot(const void *block)
                                                               __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             return slot;
     }
-    if (!(slot = lasting_alloc(sizeof *slot)))
+    if (!(slot = table_memory_alloc(sizeof *slot)))
         return NULL;
     slot->block = block;
     PREPEND(*slots_of(block), slot) {}

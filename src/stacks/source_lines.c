@@ -1,4 +1,4 @@
-#include "report/source_lines.h"
+#include "stacks/source_lines.h"
 
 #include "base/os.h"
 
@@ -40,7 +40,7 @@ static struct {
 } dwarf;
 
 struct search {
-    struct places places;
+    struct address_list places;
     uint64_t shift;
     struct source_line *lines;
     /* Several units may describe one function. The first to do so owns its places. */
@@ -101,8 +101,8 @@ static void each_place_in(struct search *search, struct die *die,
 {
     uint64_t base, start, end;
     for (ptrdiff_t next = 0; (next = dwarf.ranges(die, next, &base, &start, &end)) > 0;) {
-        struct places inside =
-            places_between(search->places, start + search->shift, end + search->shift);
+        struct address_list inside =
+            address_list_between(search->places, start + search->shift, end + search->shift);
         for (size_t i = 0; start && i < inside.count; i++)
             visit(search, die, (size_t)(inside.at + i - search->places.at));
     }
@@ -174,7 +174,7 @@ static void search_units(struct search *search, int fd, uint64_t deadline)
     }
 }
 
-struct source_line *source_lines_find(int fd, struct places places, uint64_t shift,
+struct source_line *source_lines_find(int fd, struct address_list places, uint64_t shift,
                                       uint64_t deadline)
 {
     static struct search search; /* a local would not outlive the jump */

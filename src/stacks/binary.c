@@ -1,8 +1,8 @@
-#include "report/binary.h"
+#include "stacks/binary.h"
 
+#include "base/crc32.h"
 #include "base/file.h"
 #include "base/syscall.h"
-#include "report/crc32.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -156,20 +156,20 @@ void binary_close(struct binary *binary)
 }
 
 static void match_symbol(const Elf64_Sym *symbol, uint64_t shift, bool is_in_debug_file,
-                         struct places places)
+                         struct address_list places)
 {
     if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF)
         return;
     uint64_t start = symbol->st_value + shift;
-    places = places_between(places, start, start + symbol->st_size);
-    for (struct place *place = places.at; place < places.at + places.count; place++)
+    places = address_list_between(places, start, start + symbol->st_size);
+    for (struct call_address *place = places.at; place < places.at + places.count; place++)
         if (!place->name) {
             place->name = symbol->st_name;
             place->is_in_debug_file = is_in_debug_file;
         }
 }
 
-static void match_file(struct binary *binary, struct elf_file *file, struct places places)
+static void match_file(struct binary *binary, struct elf_file *file, struct address_list places)
 {
     Elf64_Shdr table;
     if ((!find_section(file, ".symtab", &table) && !find_section(file, ".dynsym", &table)) ||
@@ -185,13 +185,14 @@ static void match_file(struct binary *binary, struct elf_file *file, struct plac
 }
 
 /* The file's own symbols come first: a debug file also lists every internal alias. */
-void binary_match(struct binary *binary, struct places places)
+void binary_match(struct binary *binary, struct address_list places)
 {
     match_file(binary, &binary->own, places);
     match_file(binary, &binary->debug, places);
 }
 
-void binary_name(const struct binary *binary, const struct place *place, char *name, size_t size)
+void binary_name(const struct binary *binary, const struct call_address *place, char *name,
+                 size_t size)
 {
     const struct elf_file *file = place->is_in_debug_file ? &binary->debug : &binary->own;
     if (!place->name || !read_string(file, &file->strings, place->name, name, size) || !name[0])

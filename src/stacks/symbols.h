@@ -2,7 +2,7 @@
  * takes no lock, and it names an address only if it lies inside a function. */
 #pragma once
 
-#include "report/binary.h"
+#include "stacks/binary.h"
 
 struct frame {
     uintptr_t address;
@@ -17,7 +17,7 @@ struct frames {
 struct symbols_scratch {
     char line[8 * KIB];
     struct binary binary;
-    struct place places[COUNT_OF(((struct frames *)0)->at)];
+    struct call_address places[COUNT_OF(((struct frames *)0)->at)];
 };
 
 /* The table's entry for an address, added if it is new. */

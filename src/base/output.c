@@ -1,10 +1,10 @@
 #include "base/output.h"
 
-#include "base/apart.h"
 #include "base/descriptor.h"
 #include "base/file.h"
 #include "base/os.h"
 #include "base/output_turn.h"
+#include "base/private_fds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -188,13 +188,14 @@ static bool stream_replaces_null(void)
 static void deliver(const char *data, size_t size)
 {
     struct delivery delivery = {.data = data, .size = size};
-    if (log_path && apart_run(append_to_log, &delivery) == 0)
+    if (log_path && private_fds_run(append_to_log, &delivery) == 0)
         return;
     bool unchanged = !pinned || descriptor_is_same_file(&first_stream, stream);
     int fd = unchanged || stream_replaces_null() ? stream : descriptor_number(&first_stream);
     if (fd >= 0)
         write_to(fd, &delivery);
-    else if ((!keeper.pid || apart_run(write_to_keepers_copy, &delivery) != 0) && stream_is_a_log())
+    else if ((!keeper.pid || private_fds_run(write_to_keepers_copy, &delivery) != 0) &&
+             stream_is_a_log())
         write_to(stream, &delivery);
 }
 

@@ -1,6 +1,5 @@
 #include "base/settings.h"
 
-#include "base/memory_info.h"
 #include "base/output.h"
 #include "base/parse.h"
 
@@ -150,11 +149,9 @@ static bool read_limit(char *value)
         return strcmp(value, "0") != 0;
     if (!parse_percentage(value, &fraction))
         return parse_size(value, &settings.limit) && settings.limit >= LEAST_LIMIT;
-    if (!(fraction <= 1))
-        return false;
     settings.limit_share = fraction;
-    settings.limit = (size_t)(fraction * (double)memory_available(""));
-    return settings.limit >= LEAST_LIMIT;
+    settings.limit = SIZE_MAX; /* until settings_resolve_share */
+    return fraction > 0 && fraction <= 1;
 }
 
 static bool read_sample(char *value)
@@ -231,6 +228,13 @@ static _Noreturn void reject(const struct setting *setting, const char *value, c
 void settings_reject_handler(const char *cause)
 {
     reject(&table[0], handler_text, cause);
+}
+
+void settings_resolve_share(size_t available)
+{
+    settings.limit = (size_t)(settings.limit_share * (double)available);
+    if (settings.limit < LEAST_LIMIT)
+        reject(&table[1], settings.limit_text, "that share is less than 1M here");
 }
 
 static void apply(const struct setting *setting, const char *typed)

@@ -32,5 +32,8 @@ extern HIDDEN struct settings settings;
 /* Reads the environment. A bad value ends the process with one line. */
 void settings_read(char *const *environment);
 
+/* Turns a percentage into bytes, once the memory that it is a share of is known. */
+void settings_resolve_share(size_t available);
+
 /* Ends the process over a value of SGIPOOL_OOM_HANDLER that names nothing loadable. */
 _Noreturn void settings_reject_handler(const char *cause);

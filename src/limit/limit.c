@@ -2,8 +2,8 @@
 
 #include "base/gate.h"
 #include "base/lock.h"
-#include "base/memory_info.h"
 #include "base/settings.h"
+#include "limit/memory_info.h"
 #include "limit/quota.h"
 
 #define GREATEST_CREDIT (64 * KIB)

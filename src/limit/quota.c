@@ -1,8 +1,8 @@
 #include "limit/quota.h"
 
-#include "base/cgroup.h"
-#include "base/memory_info.h"
 #include "base/settings.h"
+#include "limit/cgroup.h"
+#include "limit/memory_info.h"
 
 enum {
     /* A process within this part of the share is never refused for what others hold: it may be
@@ -24,6 +24,8 @@ void quota_after_fork_in_child(size_t use)
 void quota_start(void)
 {
     installed = memory_installed();
+    if (settings.limit_share)
+        settings_resolve_share(memory_available(""));
     cgroup_keep_files();
 }
 

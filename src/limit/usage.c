@@ -1,8 +1,8 @@
 #include "limit/usage.h"
 
-#include "base/memory_info.h"
 #include "base/os.h"
 #include "libc/ledger.h"
+#include "limit/memory_info.h"
 #include "pool/range.h"
 
 #include <sys/resource.h>

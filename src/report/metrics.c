@@ -1,9 +1,9 @@
 #include "report/metrics.h"
 
-#include "base/apart.h"
 #include "base/file.h"
 #include "base/os.h"
 #include "base/output.h"
+#include "base/private_fds.h"
 #include "base/settings.h"
 #include "report/metrics_file.h"
 #include "report/rss_parts.h"
@@ -109,7 +109,7 @@ void metrics_write(void)
         return;
     struct rss_parts parts;
     rss_parts_read(&parts);
-    int error = apart_run(replace, &parts);
+    int error = private_fds_run(replace, &parts);
     if (error && !complained)
         output_message("cannot write the metrics %s: %s", settings.metrics,
                        output_write_error(error));
@@ -119,6 +119,6 @@ void metrics_write(void)
 void metrics_remove(void)
 {
     if (is_self() && self.has_written)
-        apart_run(remove_own, NULL);
+        private_fds_run(remove_own, NULL);
     self.pid = 0; /* other threads may go on allocating */
 }

@@ -1,9 +1,9 @@
 #include "report/report.h"
 
-#include "base/apart.h"
 #include "base/os.h"
 #include "base/output.h"
 #include "base/output_turn.h"
+#include "base/private_fds.h"
 #include "base/settings.h"
 #include "limit/limit.h"
 #include "report/growth.h"
@@ -125,7 +125,7 @@ static bool write_profile(struct text *text)
     if (!settings.profile || !space)
         return false;
     flush_early(text);
-    int error = apart_run(create_profile, NULL);
+    int error = private_fds_run(create_profile, NULL);
     if (error)
         text_line(text, "sgipool: cannot write the profile %s: %s", space->path,
                   output_write_error(error));

@@ -1,9 +1,9 @@
 #include "report/rss_parts.h"
 
-#include "base/apart.h"
-#include "base/memory_info.h"
 #include "base/os.h"
 #include "base/output.h"
+#include "base/private_fds.h"
+#include "limit/memory_info.h"
 
 #include <errno.h>
 #include <string.h>
@@ -23,7 +23,7 @@ static int measure(void *result)
 static struct memory_use ask_the_kernel(void)
 {
     struct memory_use use;
-    return apart_run(measure, &use) == 0 ? use : memory_in_use();
+    return private_fds_run(measure, &use) == 0 ? use : memory_in_use();
 }
 
 /* libc's idle bytes are an estimate from above, so they get no more than the kernel has left. */

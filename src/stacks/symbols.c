@@ -1,6 +1,6 @@
 #include "stacks/symbols.h"
 
-#include "base/apart.h"
+#include "base/private_fds.h"
 
 #include <stdio.h>
 
@@ -60,5 +60,5 @@ void symbols_name(struct frames *frames, struct symbols_scratch *scratch)
         snprintf(frame->name, sizeof frame->name, "0x%zx", address);
     }
     address_list_sort(job.places);
-    apart_run(name_places, &job);
+    private_fds_run(name_places, &job);
 }

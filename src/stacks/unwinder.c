@@ -1,6 +1,6 @@
 #include "stacks/unwinder.h"
 
-#include "base/apart.h"
+#include "base/private_fds.h"
 #include "stacks/names.h"
 
 #include <dlfcn.h>
@@ -59,7 +59,7 @@ void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_
     stack->problem = NULL;
     stack->depth = 0;
     getcontext(&stack->context);
-    if (apart_run(run_errand, &(struct errand){memory, trace_job, stack, sizeof *stack}) != 0)
+    if (private_fds_run(run_errand, &(struct errand){memory, trace_job, stack, sizeof *stack}) != 0)
         stack->problem = "libunwind could not run";
     else if (!stack->problem && !stack->depth)
         stack->problem = "libunwind found no frame";
@@ -90,7 +90,7 @@ void unwinder_demangle(struct frames *frames, struct helper_memory *memory)
         any_mangled |= names_is_mangled(frames->at[i].name);
     size_t size = offsetof(struct frames, at) + frames->count * sizeof *frames->at;
     if (any_mangled)
-        apart_run(run_errand, &(struct errand){memory, demangle_job, frames, size});
+        private_fds_run(run_errand, &(struct errand){memory, demangle_job, frames, size});
     for (size_t i = 0; i < frames->count; i++)
         names_cut(frames->at[i].name);
 }

@@ -1,12 +1,12 @@
 /* Reading values, cgroup trees and lines, and writing text. */
 #include "unit.h"
 
-#include "base/cgroup.h"
 #include "base/descriptor.h"
 #include "base/file.h"
-#include "base/memory_info.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "limit/cgroup.h"
+#include "limit/memory_info.h"
 
 #include <fcntl.h>
 #include <signal.h>

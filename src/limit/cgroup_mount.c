@@ -1,4 +1,4 @@
-#include "base/cgroup_mount.h"
+#include "limit/cgroup_mount.h"
 
 #include "base/file.h"
 

@@ -1,7 +1,7 @@
-#include "base/cgroup.h"
+#include "limit/cgroup.h"
 
-#include "base/cgroup_mount.h"
 #include "base/file.h"
+#include "limit/cgroup_mount.h"
 
 #include <stdlib.h>
 #include <string.h>

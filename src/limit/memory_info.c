@@ -1,8 +1,8 @@
-#include "base/memory_info.h"
+#include "limit/memory_info.h"
 
-#include "base/cgroup.h"
 #include "base/file.h"
 #include "base/os.h"
+#include "limit/cgroup.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

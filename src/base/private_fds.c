@@ -1,4 +1,4 @@
-#include "base/apart.h"
+#include "base/private_fds.h"
 
 #include "base/file.h"
 #include "base/output_turn.h"
@@ -69,7 +69,7 @@ static bool run_in_thread(struct task *task)
     return true;
 }
 
-int apart_run(int (*job)(void *data), void *data)
+int private_fds_run(int (*job)(void *data), void *data)
 {
     if (!output_turn_has_large_stack())
         return job(data);

@@ -1,5 +1,7 @@
 VERSION := $(shell sed -n 's/.*SGIPOOL_VERSION "\(.*\)"/\1/p' include/sgipool.h)
-SONAME := libsgipool.so.0
+# Raise it with the layout in sgipool_list.h. The Debian package takes its name from it.
+ABI := 1
+SONAME := libsgipool.so.$(ABI)
 BUILD ?= build
 
 CFLAGS ?= -O2 -g
@@ -35,7 +37,7 @@ $(BUILD)/obj/%.o: %.c Makefile
 
 $(BUILD)/libsgipool.so: $(call objects,$(SHARED_ONLY) $(CORE)) preload/exports.map
 	$(CC) $(CFLAGS) $(LDFLAGS) $(LINK) $(filter %.o,$^) $(LIBS) -o $@
-	ln -sf libsgipool.so $(BUILD)/$(SONAME)
+	rm -f $@.* && ln -s libsgipool.so $(BUILD)/$(SONAME)
 
 # One object, so that the constructor always comes along and only the API's names are global.
 $(BUILD)/libsgipool.a: $(call objects,$(STATIC_ONLY) $(CORE))

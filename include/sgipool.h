@@ -5,7 +5,7 @@
 
 #include "sgipool_list.h"
 
-#define SGIPOOL_VERSION "0.2.0"
+#define SGIPOOL_VERSION "0.3.0"
 
 #ifdef __cplusplus
 extern "C" {

@@ -43,9 +43,9 @@ uninstall:
 deb:
 	@rm -rf build/deb
 	scripts/in-debian bullseye 'build deb' MAINTAINER="$$MAINTAINER" \
-		packaging/build-deb $(VERSION) build/deb
+		packaging/build-deb $(VERSION) $(ABI) build/deb
 	mkdir -p '$(BUILD)' && cp build/deb/*.deb '$(BUILD)'
 
 deb-native:
 	@scripts/install-packages build deb
-	packaging/build-deb $(VERSION) '$(BUILD)'
+	packaging/build-deb $(VERSION) $(ABI) '$(BUILD)'

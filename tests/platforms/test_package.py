@@ -10,10 +10,27 @@ from harness import ROOT
 pytestmark = pytest.mark.package
 
 FOLDER = "build/package"
+[VERSION] = re.findall(r'SGIPOOL_VERSION "(.*)"', (ROOT / "include/sgipool.h").read_text())
 LIBRARY, DEV, TOOLS = (f"{FOLDER}/{name}_*.deb"
-                       for name in ("libsgipool0", "libsgipool-dev", "sgipool-tools"))
+                       for name in ("libsgipool1", "libsgipool-dev", "sgipool-tools"))
 TREES = {"bullseye": "build test", "sid": "build test aarch64"}
-PRELOADS = "LD_PRELOAD=libsgipool.so SGIPOOL_STATS=1 ls 2>&1 | grep 'sgipool: statistics'"
+UPGRADES = {"library": LIBRARY, "all": f"{DEV} {LIBRARY} {TOOLS}"}
+COMMIT_OF_0_2_0 = "e39c728"
+
+PRELOADS = f"""LD_PRELOAD=libsgipool.so SGIPOOL_STATS=1 cat /proc/self/maps >/tmp/said 2>&1
+    grep 'sgipool: statistics' /tmp/said
+    grep -F libsgipool.so.{VERSION} /tmp/said"""
+IS_INTACT = """test -z "$(dpkg --audit)"; dpkg -s application | grep 'ok installed'"""
+
+# install_package NAME VERSION DEPENDS, with the files in /tmp/VERSION.
+INSTALL_PACKAGE = r"""
+    install_package() {
+        mkdir -p /tmp/$2/DEBIAN
+        printf 'Package: %s\nVersion: %s\nArchitecture: %s\nDepends: %s\n' \
+            $1 $2 $(dpkg --print-architecture) "$3" >/tmp/$2/DEBIAN/control
+        dpkg-deb --build /tmp/$2 && dpkg -i /tmp/$2.deb
+    }
+"""
 
 # An empty stand-in with the paths of the single package of 0.1.0.
 INSTALL_0_1_0 = r"""
@@ -26,14 +43,7 @@ INSTALL_0_1_0 = r"""
     done
     ln -s libsgipool.so.0.1.0 /tmp/0.1.0/$lib/libsgipool.so.0
     ln -s libsgipool.so.0 /tmp/0.1.0/$lib/libsgipool.so
-    install_package() {
-        mkdir -p /tmp/$2/DEBIAN
-        printf 'Package: %s\nVersion: %s\nArchitecture: %s\nDepends: %s\n' \
-            $1 $2 $(dpkg --print-architecture) "$3" >/tmp/$2/DEBIAN/control
-        dpkg-deb --build /tmp/$2 && dpkg -i /tmp/$2.deb
-    }
     install_package libsgipool 0.1.0 libc6
-    install_package application 1.0 'libsgipool (>= 0.1.0)'
 """
 
 
@@ -81,16 +91,46 @@ def test_the_three_work_together_and_leave_nothing(suite):
             /tmp/sized sixteen_lists_in_steps_of_8
         done
         sgipool-compare --rounds=1 -- ls 2>&1 | grep sgipool
-        dpkg --purge libsgipool0 libsgipool-dev sgipool-tools
+        dpkg --purge libsgipool1 libsgipool-dev sgipool-tools
         find /usr /etc -name '*sgipool*' -not -path "$PWD*" >&3""")
     assert left == ""
 
 
-@pytest.mark.parametrize("new", [LIBRARY, f"{DEV} {LIBRARY} {TOOLS}"], ids=["library", "all"])
-def test_0_1_0_is_replaced(new):
-    as_root_in("bullseye", f"""{INSTALL_0_1_0}
+@pytest.fixture(scope="module")
+def released():
+    """The packages of 0.2.0, built from its commit."""
+    folder = f"{FOLDER}/0.2.0"
+    shell(f"mkdir -p {folder}/source; git archive {COMMIT_OF_0_2_0} | tar -x -C {folder}/source")
+    shell(f"cd {folder}/source; packaging/build-deb 0.2.0 ..",
+          "scripts/in-debian", "bullseye", "build deb")
+    return folder
+
+
+@pytest.mark.parametrize("new", UPGRADES.values(), ids=UPGRADES)
+def test_a_program_that_needs_0_1_0_keeps_it(new):
+    as_root_in("bullseye", f"""{INSTALL_PACKAGE}{INSTALL_0_1_0}
+        install_package application 1.0 'libsgipool (>= 0.1.0)'
         dpkg -i {new}
         {PRELOADS}
-        test -z "$(dpkg --audit)"
-        dpkg -s application | grep 'ok installed'
-        test ! -e /$lib/libsgipool.so.0.1.0""")
+        {IS_INTACT}
+        test "$(readlink /$lib/libsgipool.so.0)" = libsgipool.so.0.1.0""")
+
+
+@pytest.mark.parametrize("new", UPGRADES.values(), ids=UPGRADES)
+def test_a_program_built_with_0_2_0_still_runs(released, new):
+    as_root_in("bullseye", f"""{INSTALL_PACKAGE}
+        dpkg -i {released}/*.deb
+        mkdir -p /tmp/1.0/usr/bin
+        cc -O2 -D_GNU_SOURCE -Itests tests/platforms/inlined.c -pthread -lsgipool \\
+            -o /tmp/1.0/usr/bin/application
+        nm -D /tmp/1.0/usr/bin/application | grep 'U sgipool_thread_cache_layout3'
+        install_package application 1.0 'libsgipool0 (>= 0.2.0), libsgipool'
+        if dpkg -i {LIBRARY}; then exit 1; fi # the old headers would meet the new library
+        {"" if DEV in new else "dpkg -r libsgipool-dev"}
+        dpkg -i {new}
+        {IS_INTACT}
+        application trades_blocks
+        LD_PRELOAD=libsgipool.so application trades_blocks
+        {PRELOADS}
+        dpkg --purge application sgipool-tools libsgipool0
+        {PRELOADS}""")

@@ -5,6 +5,11 @@ import subprocess
 import pytest
 from harness import BUILD, CC, LIBRARY, ROOT, build, succeed
 
+# Programs have the layout inlined, and only the soname tells the loader and the package manager
+# that it has changed. So a row never changes once it is released: a new layout gets a new row.
+LAST_LAYOUT_OF = {"libsgipool.so.0": 3, "libsgipool.so.1": 4}
+LAYOUT = int(re.search(r"_layout(\d+)", (ROOT / "include/sgipool_list.h").read_text())[1])
+
 EXPORTS = """
     malloc free calloc realloc aligned_alloc memalign posix_memalign valloc pvalloc
     malloc_usable_size free_sized free_aligned_sized cfree malloc_trim mallinfo mallinfo2
@@ -14,8 +19,8 @@ EXPORTS = """
 """.split()
 API = """
     sgipool_alloc_aligned sgipool_alloc_miss sgipool_free_miss sgipool_free_unsized
-    sgipool_get_stats sgipool_set_oom_handler sgipool_trim sgipool_thread_cache_layout3
-""".split()
+    sgipool_get_stats sgipool_set_oom_handler sgipool_trim
+""".split() + [f"sgipool_thread_cache_layout{LAYOUT}"]
 
 
 def output(*words, **options):
@@ -35,7 +40,12 @@ def test_only_libc_is_needed():
     dynamic = output("readelf", "-d", LIBRARY)
     needed = re.findall(r"NEEDED.*\[(\w+)", dynamic)
     assert "libc" in needed and set(needed) <= {"libc", "libdl", "libpthread", "ld"}
-    assert "[libsgipool.so.0]" in dynamic
+
+
+def test_a_new_layout_has_a_new_soname():
+    [soname] = re.findall(r"SONAME.*\[(.*)\]", output("readelf", "-d", LIBRARY))
+    assert soname == list(LAST_LAYOUT_OF)[-1]
+    assert LAYOUT <= LAST_LAYOUT_OF[soname], "raise ABI in the Makefile, and add a row"
 
 
 def test_install_use_and_uninstall(tmp_path):

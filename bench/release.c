@@ -1,6 +1,6 @@
 /* release order|random|thread|sparse SIZE MIB [LINGER_MS]: how much is resident with MIB of blocks,
  * and after they are freed? sparse keeps one block in 1,000. No further call comes, unless light
- * use goes on for LINGER_MS. How long do the calls take? */
+ * use goes on for LINGER_MS. How long do the calls take, and what goes back in the longest? */
 #include "bench.h"
 
 #include <sys/mman.h>
@@ -8,17 +8,32 @@
 enum { KEEP_ONE_IN = 1000, LIGHT_BATCH = 256 };
 
 struct stopwatch {
-    double last, slowest;
+    double last, slowest, total;
 };
 
 static void **blocks;
 static size_t count, timed_together;
 static struct stopwatch mallocs, frees;
 
+/* RSS is read once a millisecond, and after each call that is the longest so far. */
+static struct {
+    double read_at, resident, seconds, given_back;
+} longest;
+
 static void lap(struct stopwatch *watch)
 {
-    double time = now();
-    watch->slowest = time - watch->last > watch->slowest ? time - watch->last : watch->slowest;
+    double time = now(), seconds = time - watch->last;
+    watch->slowest = seconds > watch->slowest ? seconds : watch->slowest;
+    watch->total += seconds;
+    if (seconds > longest.seconds || time > longest.read_at + 1e-3) {
+        double before = longest.resident;
+        longest.resident = resident_bytes();
+        if (seconds > longest.seconds) {
+            longest.seconds = seconds;
+            longest.given_back = before > longest.resident ? before - longest.resident : 0;
+        }
+        time = longest.read_at = now();
+    }
     watch->last = time;
 }
 
@@ -99,7 +114,7 @@ int main(int argc, char **argv)
         shuffle(blocks, count, &random);
     for (size_t i = 0; strcmp(argv[1], "sparse") == 0 && i < count; i += KEEP_ONE_IN)
         blocks[i] = NULL;
-    double anonymous = anonymous_bytes();
+    double anonymous = anonymous_bytes(), in_calls_before = mallocs.total;
     start = now();
     if (strcmp(argv[1], "thread") == 0)
         run_threads(1, release);
@@ -111,8 +126,9 @@ int main(int argc, char **argv)
     double left = resident_bytes() - base, returned = anonymous - anonymous_bytes();
     printf("{\"overhead\": %.2f, \"left\": %.2f, \"malloc_ns\": %.1f, \"free_ns\": %.1f, "
            "\"slowest_malloc_ms\": %.2f, \"slowest_free_ms\": %.2f, \"returned\": %ld, "
-           "\"mappings\": %d}\n",
+           "\"mappings\": %d, \"longest_ms\": %.1f, \"longest_mib\": %.0f, \"calls_ms\": %.0f}\n",
            100 * (peak / (double)bytes - 1), 100 * left / peak, filling * 1e9 / (double)count,
            freeing * 1e9 / (double)count, mallocs.slowest * 1e3, frees.slowest * 1e3,
-           (long)(100 * returned / peak), count_mappings());
+           (long)(100 * returned / peak), count_mappings(), longest.seconds * 1e3,
+           longest.given_back / MEBIBYTE, (frees.total + mallocs.total - in_calls_before) * 1e3);
 }

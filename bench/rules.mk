@@ -1,7 +1,8 @@
 # Benchmarks. ONLY picks groups and ROWS picks rows by a part of their names. WITH adds allocators,
 # each as [NAME=]PATH. AGAINST names the only ones to run beside ours, and such a run is not saved:
 #     make bench ONLY=services ROWS=puma AGAINST=glibc,jemalloc
-# RERUNS is how many further attempts at disturbed rows a group gets.
+# ROUNDS replaces each group's own number of turns, and RERUNS is how many further attempts at
+# disturbed rows a group gets.
 WORKLOADS := $(patsubst bench/%,$(BUILD)/bench/%,\
 	$(basename $(wildcard bench/*.c bench/*.cpp bench/services/*.cpp)))
 WORKLOAD_FLAGS := -O2 -g -D_GNU_SOURCE -pthread $(WARNINGS) \
@@ -24,7 +25,8 @@ bench:
 	@$(MAKE) -s workloads
 	@scripts/fetch-glibc $(BUILD)/glibc || echo "Going on without a column for the newest glibc."
 	@BUILD=$(BUILD) $(PYTHON) scripts/bench.py $(if $(AGAINST),--against '$(AGAINST)',--json $(BUILD)/bench.json) \
-		--rows '$(ROWS)' $(addprefix --reruns ,$(RERUNS)) $(addprefix --with ,$(WITH)) $(ONLY)
+		--rows '$(ROWS)' $(addprefix --reruns ,$(RERUNS)) $(addprefix --rounds ,$(ROUNDS)) \
+		$(addprefix --with ,$(WITH)) $(ONLY)
 
 bench-docs:
 	$(PYTHON) scripts/bench_docs.py $(BUILD)/bench.json

@@ -65,29 +65,32 @@ class Bench:
             word.strip() in name for word in self.options.rows.split("|")
         )
 
-    def measure(self, row: rows.Row, columns: list[Allocator], timed: bool) -> dict[str, Result]:
+    def measure(
+        self, row: rows.Row, columns: list[Allocator], group: rows.Group
+    ) -> dict[str, Result]:
         print(f"  {row.name}", file=sys.stderr)
-        columns = [column for column in columns if row.suits(column)]
-        if timed:
-            return compare(row.command, columns, self.options.rounds, self.options.runs)
-        return compare(row.command, columns, 1, 1, warm_up="malloc_ns" in row.figures)
+        return compare(
+            row.command, [column for column in columns if row.suits(column)],
+            self.options.rounds or group.rounds, self.options.runs,
+            warm_up=group.warm_up or "malloc_ns" in row.figures,
+        )
 
     def measure_group(
         self, group: rows.Group, columns: list[Allocator]
     ) -> list[tuple[rows.Row, dict[str, Result]]]:
         """Of a row's attempts the calmest counts, whoever wins it."""
         chosen = [row for row in group.rows if self.wants(row.name)]
-        results = [self.measure(row, columns, group.timed) for row in chosen]
+        results = [self.measure(row, columns, group) for row in chosen]
         reruns = [0] * len(chosen)
-        for _ in range(self.options.reruns):
+        for _ in range(self.options.reruns if group.timed else 0):
             disturbed = [i for i, kept in enumerate(results) if disturbance(kept) > CALM_SPREAD]
             if disturbed:
                 worst = min(disturbed, key=lambda i: (reruns[i], -disturbance(results[i])))
                 reruns[worst] += 1
-                again = self.measure(chosen[worst], columns, group.timed)
+                again = self.measure(chosen[worst], columns, group)
                 results[worst] = min(results[worst], again, key=disturbance)
         for row, kept in zip(chosen, results):
-            if disturbance(kept) > CALM_SPREAD:
+            if group.timed and disturbance(kept) > CALM_SPREAD:
                 print(f"  still disturbed: {row.name}", file=sys.stderr)
         return list(zip(chosen, results))
 
@@ -125,10 +128,11 @@ class Bench:
             if allocator.name == GLIBC:
                 columns.append(allocator.variant("glibc, 2 arenas", {"MALLOC_ARENA_MAX": "2"}))
         table: Table = {"title": services.TITLE, "timed": False, "mean": False, "rows": []}
+        rounds = self.options.rounds or services.ROUNDS
         for service in services.SERVICES:
             if self.wants(service.name):
                 print(f"  {service.name}", file=sys.stderr)
-                table["rows"] += services.run_service(service, columns, self.options.rounds)
+                table["rows"] += services.run_service(service, columns, rounds)
         (rows.BUILD / "services.svg").write_text(chart.draw_rss(curves_of(table)), "utf-8")
         return [table]
 
@@ -156,7 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    add_common_options(parser, runs=1)
+    add_common_options(parser, rounds=None, runs=1)
     parser.add_argument("--rows", default="", metavar="TEXT|...",
                         help="only the rows with one of these in their names")
     parser.add_argument("--reruns", type=int, default=2, metavar="N",

@@ -40,6 +40,9 @@ class Group:
     variants: Sequence[str] = ()
     mean: bool = False
     timed: bool = True
+    # Each allocator's turns, and whether a turn starts with an uncounted run.
+    rounds: int = 3
+    warm_up: bool = True
 
 
 def workload(name: str, line: str, **figures: str) -> Row:
@@ -50,6 +53,11 @@ def workload(name: str, line: str, **figures: str) -> Row:
 
 def program(name: str, *words: object, **settings: str) -> Row:
     return Row(name, Command([str(word) for word in words], settings))
+
+
+def arrays(name: str, line: str) -> Row:
+    words = ["/usr/bin/python3", str(PROGRAMS / "arrays.py"), *line.split()]
+    return Row(name, Command(words, {"OPENBLAS_NUM_THREADS": "1"}, reports_figures=True))
 
 
 SMALL = [
@@ -100,6 +108,28 @@ PATHS = [
     workload("realloc between 100 and 200 bytes", "resize 100 200 5000000"),
 ]
 
+CALLS = [
+    workload("malloc_usable_size, 64 B", "usable 64 1000 15000"),
+    workload("malloc_usable_size, 1,000 B", "usable 1000 1000 15000"),
+    workload("malloc_usable_size, 1,000 B, cold", "usable 1000 50000 50"),
+    workload("realloc by 8 B, up to 128 B", "append 8 128 250000"),
+    workload("realloc by 100 B, up to 64 KB", "append 100 64000 4000"),
+    workload("realloc by 4 KiB, up to 8 MB", "append 4096 8000000 30"),
+    workload("realloc by doubling, up to 4 MiB", "append 0 4194304 100"),
+    workload("calloc, 64 B", "zeroed 64 100 60000"),
+    workload("calloc, 1,000 B", "zeroed 1000 100 15000"),
+    workload("calloc, 200 KB", "zeroed 200000 10 200"),
+]
+
+ARRAYS = [
+    arrays("NumPy, 8 threads in turn", "frame 64 in_turn"),
+    arrays("NumPy, 8 threads at once", "frame 64 at_once"),
+    arrays("Pillow, 8 threads in turn", "picture 48 in_turn"),
+    arrays("Pillow, 8 threads at once", "picture 48 at_once"),
+    arrays("np.zeros of 4 MiB, partly used", "zeros 1000 alone"),
+    arrays("np.bincount into 8 MiB", "bincount 200 alone"),
+]
+
 THREADS = [
     workload("200 runs of /bin/true", "spawn 200 /bin/true"),
     workload("200 runs of cat, which allocates", "spawn 200 /bin/cat /dev/null"),
@@ -109,6 +139,7 @@ THREADS = [
 
 SIZES = (16, 40, 64, 128)
 RETURNED = {"returned": "returned to the system, %"}
+LINGERED = {"left": "left after 1.5 s of light use, %"}
 SLOWEST = {"slowest_malloc_ms": "slowest malloc, ms", "slowest_free_ms": "slowest free, ms"}
 SCALING = {
     "overhead": "peak above the blocks, %",
@@ -139,7 +170,7 @@ MEMORY = [
     ),
     *(
         workload(f"400 MiB of {size:,} B, {how}", f"release {shape} {size} 400 1500",
-                 left="left after 1.5 s of light use, %", **RETURNED, **SLOWEST)
+                 **LINGERED, **RETURNED, **SLOWEST)
         for size, shape, how in [
             (400, "random", "at random"),
             (1000, "sparse", "1 in 1,000 kept"),
@@ -155,6 +186,18 @@ MEMORY = [
     workload("4 GiB of 96 B", "release order 96 4096", **SCALING),
     workload("400 MiB of 96 B, at random", "release random 96 400",
              free_ns="mean free, ns", slowest_free_ms="slowest free, ms"),
+]
+
+RELEASE = [
+    workload("freeing 400 MiB at random, giving it back included", "release random 96 400 1500",
+             calls_ms="ms in calls", **LINGERED),
+]
+LONGEST = {"longest_ms": "longest call, ms", "longest_mib": "given back in it, MiB"}
+PAUSES = [
+    workload(f"2 GiB of {size} B, {how}", f"release {shape} {size} 2048 1500",
+             **LONGEST, **LINGERED)
+    for size in (96, 400)
+    for shape, how in {"order": "in order", "random": "at random"}.items()
 ]
 
 QUERY = "map({name, n: (.tags | length), city: .place.city}) | group_by(.city) | map(length) | add"
@@ -182,8 +225,12 @@ GROUPS = {
     "programs": Group("Real programs", REAL, (*WATCHED, "metrics"), mean=True),
     "large": Group("Large and aligned requests", LARGE, WATCHED, mean=True),
     "paths": Group("Other paths", PATHS, WATCHED),
+    "calls": Group("malloc_usable_size, realloc and calloc", CALLS),
+    "arrays": Group("NumPy and Pillow", ARRAYS, mean=True),
     "threads": Group("Start-up and threads", THREADS),
-    "memory": Group("Memory", MEMORY, timed=False),
+    "memory": Group("Memory", MEMORY, timed=False, rounds=1, warm_up=False),
+    "release": Group("Freeing a large heap", RELEASE, timed=False, warm_up=False),
+    "pauses": Group("The longest call", PAUSES, timed=False, rounds=1, warm_up=False),
 }
 
 # Here the columns are ways to allocate, and the variable WAY tells the workload which.

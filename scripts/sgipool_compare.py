@@ -231,7 +231,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sgipool-compare", usage="%(prog)s [OPTION]... -- COMMAND...", description=__doc__
     )
-    add_common_options(parser, runs=2)
+    add_common_options(parser, rounds=3, runs=2)
     parser.add_argument("--variant", action="append", default=[], metavar="SETTINGS",
                         help="also try '[ALLOCATOR] NAME=VALUE...'; may be repeated")
     parser.add_argument("--input", default=os.devnull, metavar="FILE", help="the command's stdin")

@@ -21,6 +21,12 @@ async function fetchRows(count, seed) {
 }
 
 http.createServer({ keepAliveTimeout: 60000 }, async (request, response) => {
+  if (request.url === "/collect") {
+    // The second collection waits until the first one's buffers have been freed.
+    global.gc();
+    global.gc();
+    return response.end();
+  }
   const [count, seed] = request.url.split("/").slice(1).map(Number);
   const answer = Buffer.from(JSON.stringify(await fetchRows(count, seed)));
   response.writeHead(200, { "Content-Type": "application/json", "Content-Length": answer.length });

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Mapping, Optional, Sequence
 
 OURS = "sgipool"
 GLIBC = "glibc"
@@ -120,11 +120,12 @@ def count(text: str) -> int:
     return int(text)
 
 
-def add_common_options(parser: argparse.ArgumentParser, runs: int) -> None:
+def add_common_options(parser: argparse.ArgumentParser, rounds: Optional[int], runs: int) -> None:
     add = parser.add_argument
     add("--with", dest="given", action="append", default=[], metavar="[NAME=]PATH",
         help="another allocator to compare; may be repeated")
     add("--against", default="", metavar="NAME,...", help="leave the other allocators out")
-    add("--rounds", type=count, default=3, metavar="N", help="turns for each allocator (3)")
+    add("--rounds", type=count, default=rounds, metavar="N",
+        help=f"turns for each allocator ({rounds or 'as the group says'})")
     add("--runs", type=count, default=runs, metavar="N", help=f"counted runs in each turn ({runs})")
     add("--json", metavar="FILE", help="also write the results here; - prints them instead")

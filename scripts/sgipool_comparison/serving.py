@@ -1,6 +1,7 @@
 """Start a server under an allocator, put load on it, and follow its resident memory."""
 
 import contextlib
+import ctypes
 import json
 import os
 import re
@@ -63,6 +64,7 @@ class Job:
 class Stage:
     rss_mib: list[float] = field(default_factory=list)
     seconds: float = 0
+    cpu_seconds: float = 0
     output: str = ""
 
     def settled_mib(self) -> float:
@@ -75,6 +77,21 @@ def read_proc(path: str) -> str:
         return Path("/proc", path).read_text(errors="replace")
     except OSError:
         return ""
+
+
+def own_cpu_seconds(pid: int) -> float:
+    """Of all its threads, and finer than the ticks in /proc. 0 once the process has gone."""
+    clock = ctypes.c_int()
+    with contextlib.suppress(OSError):
+        if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0:
+            return time.clock_gettime(clock.value)
+    return 0
+
+
+def reaped_cpu_seconds(pid: int) -> float:
+    """cutime and cstime; see proc_pid_stat(5)."""
+    ticks = read_proc(f"{pid}/stat").rpartition(")")[2].split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def listens(pid: int) -> bool:
@@ -149,8 +166,20 @@ class Server:
         self.peak_mib = max(self.peak_mib, sum(resident), *peaks)
         return sum(resident)
 
+    def cpu_seconds(self) -> float:
+        """User and system time of all its processes, those that have ended included."""
+        pids = keeper.descendants(self.job.keeper.pid)
+        reaped = sum(map(reaped_cpu_seconds, [self.job.keeper.pid, *pids]))
+        return reaped + sum(map(own_cpu_seconds, pids))
+
     def follow(self, line: Optional[str], seconds: Optional[float] = None) -> Stage:
         """Samples while a shell command runs: once, or again and again for the seconds given."""
+        before = self.cpu_seconds()
+        stage = self.sample_during(line, seconds)
+        stage.cpu_seconds = self.cpu_seconds() - before
+        return stage
+
+    def sample_during(self, line: Optional[str], seconds: Optional[float]) -> Stage:
         stage, start = Stage(), time.monotonic()
         offset = self.curve[-1][0] if self.curve else 0.0
 

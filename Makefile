@@ -22,10 +22,14 @@ LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preloa
 	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,separate-code,-z,defs
 LIBS := -pthread -Wl,--as-needed -ldl
 
-SHARED_ONLY := $(wildcard preload/*.c src/libc/next*.c)
-STATIC_ONLY := src/libc/linked.c
-CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY) $(if $(CHECKED),,$(wildcard src/*/validate.c)), \
-	$(sort $(wildcard src/*/*.c)))
+# musl has no macro of its own. Each libc's folder has files named native*, and only one set is built.
+LIBC := $(if $(filter __GLIBC__,$(shell $(CC) $(CPPFLAGS) -dM -E -include limits.h -xc /dev/null)),glibc,musl)
+SOURCES := $(filter-out $(if $(CHECKED),,$(wildcard src/*/validate.c)) \
+	$(if $(filter musl,$(LIBC)),src/glibc/native% preload/extensions.c,src/musl/%), \
+	$(sort $(wildcard preload/*.c src/*/*.c)))
+SHARED_ONLY := $(filter preload/% src/libc/next% %/native_next.c,$(SOURCES))
+STATIC_ONLY := src/$(LIBC)/native_linked.c
+CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY),$(SOURCES))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .PHONY: all checked clean

@@ -20,11 +20,9 @@ static bool sees_malloc(void)
     return seen;
 }
 
-/* Runs after start-up. If allocation bypasses us, threads may exist by our first call. */
+/* Runs after start-up. */
 __attribute__((constructor)) static void check_interposing(void)
 {
-    if (dlsym(RTLD_DEFAULT, "calloc") != calloc)
-        libc_resolve();
     if (settings.limit && dlsym(RTLD_DEFAULT, "malloc") != malloc && !sees_malloc())
         output_message(
             "SGIPOOL_LIMIT does not cover the malloc of %s, which is another allocator's",

@@ -9,6 +9,7 @@
 /* A hit starts on a cache line of its own. */
 #define HOT_EXPORT EXPORT __attribute__((hot, aligned(64)))
 
+int malloc_trim(size_t pad); // NOLINT(readability-redundant-declaration): not in musl
 void cfree(void *block);
 void free_sized(void *block, size_t size);
 void free_aligned_sized(void *block, size_t alignment, size_t size);

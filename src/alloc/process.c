@@ -31,6 +31,9 @@ __attribute__((constructor(101))) static void start(void)
     int saved = errno;
     os_start();
     settings_read(environ);
+    libc_resolve();
+    if (libc.wants_every_block)
+        settings.max_size = 0;
     report_start();
     if (settings.sample)
         sampler_start();

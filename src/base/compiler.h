@@ -1,16 +1,12 @@
 /* Short names for the compiler extensions that every layer uses. */
 #pragma once
 
-#include <features.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#if !defined(__linux__) || !defined(__GLIBC__) || !defined(__LP64__) ||                            \
-    !(defined(__x86_64__) || defined(__AARCH64EL__))
-#error "libsgipool needs 64-bit little-endian Linux with glibc, on x86-64 or aarch64"
-#elif !__GLIBC_PREREQ(2, 28)
-#error "libsgipool needs glibc 2.28 or later"
+#if !defined(__linux__) || !defined(__LP64__) || !(defined(__x86_64__) || defined(__AARCH64EL__))
+#error "libsgipool needs 64-bit little-endian Linux, on x86-64 or aarch64"
 #endif
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)

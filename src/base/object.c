@@ -8,7 +8,8 @@
 
 static struct object describe(const struct dl_phdr_info *info)
 {
-    return (struct object){basename(info->dlpi_name), info->dlpi_addr, info->dlpi_phdr,
+    const char *path = info->dlpi_name ?: "", *slash = strrchr(path, '/');
+    return (struct object){slash ? slash + 1 : path, info->dlpi_addr, info->dlpi_phdr,
                            info->dlpi_phnum};
 }
 
@@ -28,23 +29,31 @@ bool object_holds(const struct object *object, const void *address)
     return segment_at(object, address);
 }
 
+typedef bool object_test(const struct object *object, const void *argument);
+
 struct search {
-    const void *address;
+    object_test *test;
+    const void *argument;
     struct object found;
 };
 
-static int match_address(struct dl_phdr_info *info, size_t size, void *context)
+static int visit(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     struct search *search = context;
     search->found = describe(info);
-    return object_holds(&search->found, search->address);
+    return search->test(&search->found, search->argument);
+}
+
+static struct object first_object(object_test *test, const void *argument)
+{
+    struct search search = {.test = test, .argument = argument};
+    return dl_iterate_phdr(visit, &search) ? search.found : (struct object){.name = ""};
 }
 
 struct object object_at(const void *address)
 {
-    struct search search = {.address = address};
-    return dl_iterate_phdr(match_address, &search) ? search.found : (struct object){.name = ""};
+    return first_object(object_holds, address);
 }
 
 static const Elf64_Phdr *segment_of_type(const struct object *object, Elf64_Word type)
@@ -73,12 +82,10 @@ static void *dynamic_table(const struct object *object, Elf64_Sxword tag)
     return NULL;
 }
 
-static int match_needed(struct dl_phdr_info *info, size_t size, void *prefix)
+static bool needs(const struct object *object, const void *prefix)
 {
-    (void)size;
-    struct object object = describe(info);
-    const char *strings = dynamic_table(&object, DT_STRTAB);
-    for (const Elf64_Dyn *entry = dynamic_section(&object); entry->d_tag != DT_NULL; entry++)
+    const char *strings = dynamic_table(object, DT_STRTAB);
+    for (const Elf64_Dyn *entry = dynamic_section(object); entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_NEEDED && strings &&
             strncmp(strings + entry->d_un.d_val, prefix, strlen(prefix)) == 0)
             return true;
@@ -87,7 +94,7 @@ static int match_needed(struct dl_phdr_info *info, size_t size, void *prefix)
 
 bool object_is_needed(const char *prefix)
 {
-    return dl_iterate_phdr(match_needed, (void *)prefix);
+    return first_object(needs, prefix).segments;
 }
 
 /* The start of a DT_GNU_HASH table. The filter is followed by the buckets, then by the chains. */
@@ -126,21 +133,30 @@ void *object_symbol(const struct object *object, const char *name)
     return symbol && symbol->st_value ? (void *)(object->bias + symbol->st_value) : NULL;
 }
 
-/* An object with only the older kind of hash table may define anything. */
-static int match_definition(struct dl_phdr_info *info, size_t size, void *name)
+static bool defines(const struct object *object, const void *name)
 {
-    (void)size;
-    struct object object = describe(info);
-    if (object_holds(&object, match_definition))
+    return object_symbol(object, name);
+}
+
+/* By a name that glibc and musl both define, and that nobody has a reason to interpose. */
+struct object object_of_libc(void)
+{
+    return first_object(defines, "__ctype_get_mb_cur_max");
+}
+
+/* An object with only the older kind of hash table may define anything. */
+static bool may_define(const struct object *object, const void *name)
+{
+    if (object_holds(object, may_define))
         return false;
-    if (!dynamic_table(&object, DT_GNU_HASH))
-        return strncmp(object.name, "linux-", strlen("linux-")) != 0; /* but not the vDSO */
-    return find_symbol(&object, name, NULL) != NULL;
+    if (!dynamic_table(object, DT_GNU_HASH))
+        return strncmp(object->name, "linux-", strlen("linux-")) != 0; /* but not the vDSO */
+    return find_symbol(object, name, NULL);
 }
 
 bool object_may_define(const char *name)
 {
-    return dl_iterate_phdr(match_definition, (void *)name);
+    return first_object(may_define, name).segments;
 }
 
 #ifdef __aarch64__

@@ -19,6 +19,7 @@ struct definition {
 
 /* An object with no segments and an empty name if there is none. */
 struct object object_at(const void *address);
+struct object object_of_libc(void);
 bool object_holds(const struct object *object, const void *address);
 
 /* Whether a loaded object was linked against a library whose name starts like this. */

@@ -3,7 +3,6 @@
 #include "base/object.h"
 
 #include <errno.h>
-#include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -31,7 +30,7 @@ static int (*read_clock)(clockid_t, struct timespec *) = clock_gettime;
 void os_start(void)
 {
     os_page_size = getauxval(AT_PAGESZ);
-    struct object glibc = object_at(gnu_get_libc_version());
+    struct object glibc = object_of_libc();
     __typeof__(read_clock) own = object_symbol(&glibc, "clock_gettime");
     POKE(read_clock, own ?: clock_gettime);
 }

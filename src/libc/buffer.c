@@ -55,26 +55,6 @@ static void keep(void *block)
     (void)block;
 }
 
-static int trim_nothing(size_t pad)
-{
-    (void)pad;
-    return 0;
-}
-
-static int set_nothing(int parameter, int value)
-{
-    (void)parameter;
-    (void)value;
-    return 0;
-}
-
-static struct libc_info hold_nothing(void)
-{
-    return (struct libc_info){0};
-}
-
-static void print_nothing(void) {}
-
 void buffer_stand_in(void *memory, size_t size)
 {
     if (!real.malloc)
@@ -88,10 +68,7 @@ void buffer_stand_in(void *memory, size_t size)
                                    .memalign = buffer_memalign,
                                    .aligned_alloc = buffer_memalign,
                                    .malloc_usable_size = usable_size,
-                                   .malloc_trim = trim_nothing,
-                                   .malloc_stats = print_nothing,
-                                   .mallinfo2 = hold_nothing,
-                                   .mallopt = set_nothing};
+                                   LIBC_NO_EXTENSIONS};
 }
 
 static void free_either(void *block)

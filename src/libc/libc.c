@@ -1,14 +1,32 @@
 #include "libc/libc.h"
 
-#include <gnu/libc-version.h>
 #include <string.h>
 
-/* A detached thread frees older threads' tables last of all. Before 2.34, if that is its first
- * call, glibc makes it a cache that nothing frees (glibc bug 28028). */
-void libc_before_thread_exit(void)
+int libc_trim_nothing(size_t pad)
 {
-    if (strverscmp(gnu_get_libc_version(), "2.34") < 0)
-        libc.free(libc.malloc(1));
+    (void)pad;
+    return 0;
+}
+
+int libc_set_nothing(int parameter, int value)
+{
+    (void)parameter;
+    (void)value;
+    return 0;
+}
+
+struct libc_info libc_hold_nothing(void)
+{
+    return (struct libc_info){0};
+}
+
+void libc_print_nothing(void) {}
+
+int libc_describe_nothing(int options, FILE *stream)
+{
+    (void)options;
+    (void)stream;
+    return -1;
 }
 
 /* What follows the prefix, if the text starts with it. */

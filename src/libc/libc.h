@@ -1,8 +1,10 @@
 /* The allocator above the pool. The shared library finds it with dlsym (next.c); the static one
- * uses the program's own (linked.c). */
+ * uses the program's own (native_linked.c, in the folder of glibc or of musl). */
 #pragma once
 
 #include "base/compiler.h"
+
+#include <stdio.h>
 
 /* struct mallinfo2, which headers before glibc 2.33 lack. */
 struct libc_info {
@@ -29,8 +31,29 @@ struct libc_functions {
     void (*malloc_stats)(void);
     struct libc_info (*mallinfo2)(void);
     int (*mallopt)(int parameter, int value);
+    int (*malloc_info)(int options, FILE *stream);
     enum libc_kind kind;
+    /* The program has an allocator or a heap checker of its own, whose private calls may be given
+     * any block. Each must then be that one's, and of the size that was asked for. */
+    bool wants_every_block;
+    bool resizes_to_nothing; /* realloc(block, 0) returns a block */
 };
+
+/* For an allocator that lacks glibc's extensions. */
+int libc_trim_nothing(size_t pad);
+void libc_print_nothing(void);
+struct libc_info libc_hold_nothing(void);
+int libc_set_nothing(int parameter, int value);
+int libc_describe_nothing(int options, FILE *stream);
+#define LIBC_NO_EXTENSIONS                                                                         \
+    .malloc_trim = libc_trim_nothing, .malloc_stats = libc_print_nothing,                          \
+    .mallinfo2 = libc_hold_nothing, .mallopt = libc_set_nothing,                                   \
+    .malloc_info = libc_describe_nothing
+
+/* For libsgipool.a: whichever functions the program has. */
+#define LIBC_BY_NAME                                                                               \
+    .malloc = malloc, .free = free, .calloc = calloc, .realloc = realloc, .memalign = memalign,    \
+    .aligned_alloc = aligned_alloc, .malloc_usable_size = malloc_usable_size, .kind = LIBC_SIZED
 
 /* These may be called after libc_resolve. */
 extern HIDDEN struct libc_functions libc;
@@ -39,7 +62,7 @@ extern HIDDEN struct libc_functions libc;
  * second thread or dlerror can exist yet, because making either allocates. */
 void libc_resolve(void);
 
-/* Makes the call that glibc expects of any thread that has allocated. */
+/* Makes any call that libc expects of a thread that has allocated. */
 void libc_before_thread_exit(void);
 
 /* The value of glibc.malloc.NAME in GLIBC_TUNABLES, else of the variable alias, else NULL. It may

@@ -1,11 +1,9 @@
 #include "libc/next.h"
 
 #include "libc/buffer.h"
-#include "libc/old_info.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <gnu/libc-version.h>
 
 struct libc_functions libc, next_second_names;
 
@@ -20,34 +18,48 @@ void *next_definition_if_any(const char *name)
 }
 
 /* As the dependency of another library we may come after libc, and then interpose nothing. */
-static void *find(const char *name)
+void *next_function(const char *name)
 {
-    void *found = next_definition(name);
-    return found ? found : dlsym(RTLD_DEFAULT, name);
+    return next_definition(name) ?: dlsym(RTLD_DEFAULT, name);
 }
 
-static struct mallinfo (*old_mallinfo)(void);
-
-static struct libc_info read_old_info(void)
+/* Another interposer may wrap only some of the functions, or put headers of its own on blocks. */
+static bool is_all_in(const struct object *object, const struct libc_functions *found)
 {
-    return widen_info(old_mallinfo());
-}
-
-/* Another interposer may wrap only some of the functions, or put headers of its own on blocks. With
- * memory tagging, even glibc's pointers are no plain addresses. */
-static enum libc_kind classify(const struct libc_functions *found, const void *block)
-{
-    const void *family[] = {
-        found->malloc_usable_size, found->free,         found->calloc, found->realloc,
-        found->memalign,           found->aligned_alloc};
-    struct object owner = object_at(found->malloc);
+    const void *family[] = {found->malloc, found->malloc_usable_size, found->free,
+                            found->calloc, found->aligned_alloc,      found->memalign,
+                            found->realloc};
     for (size_t i = 0; i < COUNT_OF(family); i++)
-        if (!object_holds(&owner, family[i]))
-            return LIBC_UNKNOWN;
-    bool is_glibc = object_holds(&owner, gnu_get_libc_version()) && !((uintptr_t)block >> 56);
-    /* Under MALLOC_CHECK_, the bytes past the requested size are glibc's. */
-    is_glibc = is_glibc && found->malloc_usable_size((void *)block) > 1;
-    return is_glibc ? LIBC_GLIBC : LIBC_SIZED;
+        if (!object_holds(object, family[i]))
+            return false;
+    return true;
+}
+
+static struct libc_functions find_functions(void)
+{
+    struct libc_functions found = {LIBC_NO_EXTENSIONS, .kind = LIBC_UNKNOWN};
+#define FIND(name) found.name = next_function(#name)
+    FIND(malloc);
+    FIND(free);
+    FIND(calloc);
+    FIND(realloc);
+    FIND(memalign);
+    FIND(aligned_alloc);
+    FIND(malloc_usable_size);
+    struct object real = object_of_libc();
+    bool is_libcs = is_all_in(&real, &found);
+    /* An allocator must answer for the sizes of its blocks, where a mere wrapper need not. */
+    found.wants_every_block = !object_holds(&real, found.malloc_usable_size);
+    native_complete(&found);
+    if (found.wants_every_block) /* a sanitizer that is still starting allows no call of our own */
+        return found;
+    /* glibc sets its heap up in its first call, with no lock. It counts on pthread_create to make
+     * that call while there is one thread, but the pool may serve pthread_create. */
+    void *block = found.malloc(1);
+    if (is_libcs)
+        native_classify(&found, block);
+    found.free(block);
+    return found;
 }
 
 void libc_resolve(void)
@@ -57,41 +69,17 @@ void libc_resolve(void)
         return;
     int saved = errno;
     buffer_stand_in(early, sizeof early);
-    struct libc_functions found = {.mallinfo2 = next_definition_if_any("mallinfo2")};
-    if (!found.mallinfo2) {
-        old_mallinfo = find("mallinfo");
-        found.mallinfo2 = read_old_info;
-    }
-#define FIND(name) found.name = find(#name)
-    FIND(malloc);
-    FIND(free);
-    FIND(calloc);
-    FIND(realloc);
-    FIND(memalign);
-    FIND(aligned_alloc);
-    FIND(malloc_usable_size);
-    FIND(malloc_trim);
-    FIND(malloc_stats);
-    FIND(mallopt);
-#define FIND_SECOND(name) next_second_names.name = next_definition("__libc_" #name)
-    FIND_SECOND(malloc);
-    FIND_SECOND(free);
-    FIND_SECOND(calloc);
-    FIND_SECOND(realloc);
-    FIND_SECOND(memalign);
-    /* glibc sets its heap up in its first call, with no lock. It counts on pthread_create to make
-     * that call while there is one thread, but the pool may serve pthread_create. */
-    void *block = found.malloc(1);
-    found.kind = classify(&found, block);
-    found.free(block);
+    struct libc_functions found = find_functions();
     /* Opened with dlopen, or behind libc in the search order, we interpose nothing. */
     struct object self = object_at(early);
-    bool interposes = object_holds(&self, dlsym(RTLD_DEFAULT, "__libc_free"));
-    if (!interposes && found.kind == LIBC_GLIBC)
-        found.kind = LIBC_SIZED;
+    bool interposes = object_holds(&self, dlsym(RTLD_DEFAULT, native_unwrapped_name));
+    if (!interposes) {
+        found.wants_every_block = false;
+        found.kind = found.kind == LIBC_GLIBC ? LIBC_SIZED : found.kind;
+    }
     buffer_hand_over(&found);
     next_bind_operators(&self);
-    if (interposes)
+    if (interposes && !found.wants_every_block)
         next_redirect_libc(&self);
     (void)dlsym(RTLD_DEFAULT, "free"); /* clears any dlerror that our look-ups have left */
     errno = saved;

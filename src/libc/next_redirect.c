@@ -2,25 +2,24 @@
  * dlsym on libc's handle, would otherwise hand pool blocks to libc's own free. */
 #include "libc/next.h"
 
-#include <gnu/libc-version.h>
-
 void next_redirect_libc(const struct object *self)
 {
     static const char *const family[] = {
         "malloc", "free", "calloc", "realloc", "memalign", "aligned_alloc", "posix_memalign",
-        "valloc", "pvalloc", "malloc_trim", "malloc_usable_size", "mallopt",
+        "valloc", "pvalloc", "malloc_trim", "malloc_usable_size", "mallopt", "mallinfo",
+        "mallinfo2", "malloc_stats", "malloc_info",
         /* Not every glibc has a default version of the next three. They follow free. */
         "cfree", "free_sized", "free_aligned_sized",
         /* A wrapper between us and libc may be built on these. */
         "__libc_malloc", "__libc_free", "__libc_calloc", "__libc_realloc", "__libc_memalign"};
     const size_t second_names = COUNT_OF(family) - 5, follow_free = second_names - 3;
-    struct object glibc = object_at(gnu_get_libc_version());
+    struct object real = object_of_libc();
     struct definition ours[COUNT_OF(family)];
     size_t count = 0;
     /* Such a wrapper would look libc's function up and call us in a circle. */
     for (size_t i = 0; i < (libc.kind == LIBC_GLIBC ? COUNT_OF(family) : second_names); i++)
         if (i >= second_names ||
-            object_holds(&glibc, next_definition(i < follow_free ? family[i] : "free")))
+            object_holds(&real, next_definition_if_any(i < follow_free ? family[i] : "free")))
             ours[count++] = (struct definition){family[i], object_symbol(self, family[i])};
-    object_redefine(&glibc, ours, count);
+    object_redefine(&real, ours, count);
 }

@@ -9,6 +9,7 @@ from harness import (CC, CHECKED, LIBRARY, MIB, SHARED, TESTS, USUAL_SETTINGS, b
 EVERYTHING = {"LIMIT": "8G", "SAMPLE": "256K", "STATS": "json", "SIGNAL": "USR2"}
 LIVES = [(source, name) for source in ("lifecycle/threads.c", "lifecycle/fork.c")
          for name in scenarios(source)]
+JEMALLOC = ("-Wl,--no-as-needed", "-l:libjemalloc.so.2")
 RUNTIMES = {
     "libstdc++": ("-lstdc++",),
     "libc++": ("-DLLVM_RUNTIME", "-l:libc++.so.1", "-l:libc++abi.so.1"),
@@ -124,3 +125,27 @@ def test_operators_behave_as_without_us(where, replaced, runtime):
 def test_glibcs_debugging_hooks(variables):
     """They are part of libc only before glibc 2.34."""
     host("allocates_under_hooks", env=variables)
+
+
+@pytest.mark.parametrize("settings", [{}, EVERYTHING], ids=["default", "every feature"])
+def test_another_allocators_private_calls_take_any_block(settings):
+    succeed(build("lifecycle/others.c", *JEMALLOC), "calls_of_jemalloc", **settings)
+
+
+def test_the_limit_holds_behind_another_allocator():
+    done = succeed(build("lifecycle/others.c", *JEMALLOC), "fills_until_refused", LIMIT="100M")
+    assert int(done.stdout) == pytest.approx(100 * MIB, rel=0.15)
+
+
+def test_mcheck_answers_as_without_us():
+    """It is part of libc only before glibc 2.34."""
+    program = build("lifecycle/others.c", "-lmcheck")
+    assert len({succeed(program, "calls_of_mcheck", preload=preload).stdout
+                for preload in (None, LIBRARY)}) == 1
+
+
+@pytest.mark.parametrize("leaked", [0, 40])
+def test_leak_sanitizer_finds_just_the_leaks(leaked):
+    done = run(build("lifecycle/others.c", "-fsanitize=leak"), "leaks", leaked)
+    found = re.findall(r"SUMMARY: LeakSanitizer: \d+ byte\(s\) leaked", done.stderr)
+    assert (done.returncode, len(found)) == ((23, 1) if leaked else (0, 0)), done.stderr

@@ -5,7 +5,7 @@ from harness import BUILD, CHECKED, LIBRARY, ROOT, TESTS, build, succeed
 
 SOURCE = "stress/stress.c"
 CORE = [source for source in sorted(ROOT.glob("src/*/*.c"))
-        if not source.name.startswith("next")]
+        if "next" not in source.name and source.parent.name != "musl"]
 SANITIZERS = {
     # ThreadSanitizer lets a program map only in a few windows; this one starts at 64 GiB.
     "thread": ("-fsanitize=thread", "-DRANGE_WINDOW=0x1000000000"),
@@ -37,7 +37,7 @@ def test_clean_under_sanitizer(sanitizer, settings):
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
 def test_malloc_family_is_clean_under_sanitizer(sanitizer, settings):
     sources = [ROOT / "preload/malloc.c", TESTS / "stress/real_glibc.c",
-               *(source for source in CORE if source.name != "linked.c")]
+               *(source for source in CORE if source.name != "native_linked.c")]
     run_sanitized(FAMILY, RENAMED + sources, sanitizer, "family", 1, 24, **settings)
 
 

@@ -1,5 +1,5 @@
 /* For libsgipool.a: large blocks come from whichever malloc the program has. */
-#include "libc/old_info.h"
+#include "glibc/old_info.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -17,8 +17,8 @@ static struct libc_info read_info(void)
 }
 
 struct libc_functions libc = {
-    malloc,      free,         calloc,    realloc, memalign,  aligned_alloc, malloc_usable_size,
-    malloc_trim, malloc_stats, read_info, mallopt, LIBC_SIZED};
+    LIBC_BY_NAME,           .malloc_trim = malloc_trim, .malloc_stats = malloc_stats,
+    .mallinfo2 = read_info, .mallopt = mallopt,         .malloc_info = malloc_info};
 
 void libc_resolve(void) {}
 

@@ -1,0 +1,45 @@
+/* How the shared library stands on glibc's allocator. */
+#include "glibc/old_info.h"
+#include "libc/next.h"
+
+const char native_unwrapped_name[] = "__libc_free";
+
+/* Before glibc 2.34, mcheck and MALLOC_CHECK_ set this, in the first call at the latest. */
+extern void (*volatile free_hook)(void *, const void *) __asm__("__free_hook")
+    __attribute__((weak));
+
+static struct mallinfo (*old_mallinfo)(void);
+
+static struct libc_info read_old_info(void)
+{
+    return widen_info(old_mallinfo());
+}
+
+void native_complete(struct libc_functions *found)
+{
+    found->mallinfo2 = next_definition_if_any("mallinfo2");
+    if (!found->mallinfo2) {
+        old_mallinfo = next_function("mallinfo");
+        found->mallinfo2 = read_old_info;
+    }
+#define FIND(name) found->name = next_function(#name)
+    FIND(malloc_trim);
+    FIND(malloc_stats);
+    FIND(malloc_info);
+    FIND(mallopt);
+#define FIND_SECOND(name) next_second_names.name = next_definition("__libc_" #name)
+    FIND_SECOND(malloc);
+    FIND_SECOND(free);
+    FIND_SECOND(calloc);
+    FIND_SECOND(realloc);
+    FIND_SECOND(memalign);
+}
+
+/* With memory tagging, pointers are no plain addresses. */
+void native_classify(struct libc_functions *found, void *block)
+{
+    if (&free_hook && free_hook)
+        found->wants_every_block = true;
+    else
+        found->kind = (uintptr_t)block >> 56 ? LIBC_SIZED : LIBC_GLIBC;
+}

@@ -135,8 +135,7 @@ static bool is_signal_return(uintptr_t pc)
 {
 #ifdef __aarch64__
     const uint64_t mov_x8_sigreturn_and_svc = 0xd4000001d2801168;
-    uint64_t code;
-    return probe_copy(&code, pc, sizeof code, true) && code == mov_x8_sigreturn_and_svc;
+    return probe_matches(pc, &mov_x8_sigreturn_and_svc, sizeof mov_x8_sigreturn_and_svc);
 #else
     (void)pc;
     return false;

@@ -43,6 +43,7 @@ enum operation {
     OP_VAL_EXPRESSION,
     OP_NEGATE_RA_STATE = 0x2d,
     OP_ARGS_SIZE = 0x2e,
+    OP_NEGATIVE_OFFSET_EXTENDED = 0x2f,
     /* These three hold an operand in their low bits. */
     OP_ADVANCE_LOC = 0x40,
     OP_OFFSET = 0x80,
@@ -224,6 +225,9 @@ static bool run_on_register(struct machine *machine, uint8_t operation)
     case OP_OFFSET_EXTENDED:
     case OP_OFFSET_EXTENDED_SF:
         store(rule, number, read_factored(machine, operation == OP_OFFSET_EXTENDED_SF));
+        return true;
+    case OP_NEGATIVE_OFFSET_EXTENDED:
+        store(rule, number, (int32_t)(0U - read_factored(machine, false)));
         return true;
     case OP_RESTORE_EXTENDED:
         restore(machine, number);

@@ -42,9 +42,7 @@ static NOINLINE uint64_t fingerprint(int fd, uintptr_t header)
 
 bool module_is_loaded(const struct module *module)
 {
-    if (module->build_id)
-        return probe_equals(module->build_id, module->build_id_start);
-    return !module->tag || fingerprint(-1, module->header) == module->fingerprint;
+    return probe_matches(module->mark_address, module->mark, module->mark_size);
 }
 
 bool module_matches_file(const struct module *module, int fd)
@@ -88,8 +86,8 @@ static void find_build_id(struct module *module, uintptr_t at, size_t size)
          sizeof note.header + round_up(note.header.n_namesz, 4) + round_up(note.header.n_descsz, 4))
         if (note.header.n_type == NT_GNU_BUILD_ID && note.start &&
             memcmp(note.owner, ELF_NOTE_GNU, sizeof note.owner) == 0) {
-            module->build_id = at + offsetof(__typeof__(note), start);
-            module->build_id_start = note.start;
+            module->mark_address = at + offsetof(__typeof__(note), start);
+            module->mark_size = sizeof note.start;
         }
 }
 
@@ -144,16 +142,20 @@ static size_t length_of(uintptr_t string)
 }
 
 /* The loader forgets the name at dlclose, and the program may change its folder. */
-static struct module *allocate_with_path(const struct module *draft, uintptr_t name)
+static struct module *allocate_with_copies(const struct module *draft, uintptr_t name)
 {
     size_t length = length_of(name);
     char first = '/';
     probe_copy(&first, name, 1, true);
     size_t room = first == '/' ? 0 : FOLDER_SIZE;
-    struct module *module = table_memory_alloc(sizeof *module + room + length + 1);
+    struct module *module =
+        table_memory_alloc(sizeof *module + room + length + 1 + draft->mark_size);
     if (!module)
         return NULL;
     *module = *draft;
+    module->mark = module->path + room + length + 1;
+    if (!probe_copy(module->mark, module->mark_address, module->mark_size, true))
+        return NULL;
     long used = room ? os_syscall(SYS_getcwd, module->path, room) : 0;
     if (used > 0)
         module->path[used - 1] = '/';
@@ -169,18 +171,21 @@ static struct module *discover(uintptr_t address)
     if (!read_segments(&library, address, &draft))
         return NULL;
     if (library.may_vanish) {
-        draft.header = library.bias;
-        draft.fingerprint = fingerprint(-1, draft.header);
+        if (!draft.mark_size) {
+            draft.mark_address = library.bias + FINGERPRINT_START;
+            draft.mark_size = FINGERPRINT_END - FINGERPRINT_START;
+        }
+        draft.fingerprint = fingerprint(-1, library.bias);
         size_t number = draft.fingerprint ? ATOMIC_ADD(tag_count, 1) : MODULE_TAGS;
         if (number >= MODULE_TAGS)
             return NULL;
         draft.tag = number << MODULE_TAG_SHIFT;
-        module = allocate_with_path(&draft, library.name);
+        module = allocate_with_copies(&draft, library.name);
     } else if ((module = table_memory_alloc(sizeof *module))) {
         *module = draft;
     }
-    /* dlclose unmaps a library before it frees the name, so this shows that the copy is good. */
-    if (!module || !module_is_loaded(module))
+    /* dlclose unmaps a library before it frees the name, so this shows that the copies are good. */
+    if (!module || (module->tag && fingerprint(-1, library.bias) != module->fingerprint))
         return NULL;
     PREPEND(modules, module) {}
     return module;

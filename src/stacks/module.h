@@ -18,10 +18,12 @@ struct module {
     uintptr_t unwind_index; /* .eh_frame_hdr, or 0 */
 
     /* The rest is set only where there is a tag. */
-    uintptr_t header;
     uint64_t fingerprint;
-    uintptr_t build_id; /* its address, or 0 */
-    uint32_t build_id_start;
+    /* Bytes that tell this build from others, and where they lie while it is loaded: the start of
+     * the build id, or else all that the fingerprint covers. */
+    uintptr_t mark_address;
+    size_t mark_size;
+    char *mark;
     char path[];
 };
 

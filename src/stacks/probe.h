@@ -13,8 +13,12 @@ ALWAYS_INLINE size_t probe_clip(uintptr_t address, size_t size)
 }
 
 bool probe_is_readable(uintptr_t address);
-/* Whether this aligned word is readable and has this value. */
-bool probe_equals(uintptr_t address, uint32_t value);
+/* Whether memory holds these bytes, as far as its aligned 4-byte words among them show. */
+bool probe_matches(uintptr_t address, const void *bytes, size_t size);
 
-/* False unless all of it is readable. may_vanish: another thread may unmap it meanwhile. */
+/* False unless all of it, a page at most, is readable. may_vanish: another thread may unmap it
+ * meanwhile. Under a seccomp filter such a copy also fails if no two descriptors are free. */
 bool probe_copy(void *to, uintptr_t from, size_t size, bool may_vanish);
+
+/* 1 before and -1 after reads that are meant to stray, so that memcheck blames nobody for them. */
+void probe_mute_valgrind(int change);

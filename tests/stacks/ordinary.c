@@ -61,6 +61,18 @@ SCENARIO(through_odd_frames)
     OPAQUE (&realigned_frame)(OPAQUE(5000), 1, 2, 3, 4, 5, 6);
 }
 
+/* DW_CFA_GNU_negative_offset_extended of 0, for a register that calls do not keep. */
+FRAME static void frame_with_an_old_operation(void)
+{
+    __asm__ volatile(".cfi_escape 0x2f, 1, 0");
+    (void)OPAQUE(descend(1));
+}
+
+SCENARIO(through_an_old_operation)
+{
+    frame_with_an_old_operation();
+}
+
 static int compare(const void *one, const void *other)
 {
     return descend(1) + (one != other);

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from harness import EMULATOR, IS_FILTERED, SHARED, build, scenarios, succeed
+from harness import EMULATOR, SHARED, build, scenarios, succeed
 
 BUILDS = {
     "optimised": ("-O2", "-fomit-frame-pointer"),
@@ -38,8 +38,6 @@ def test_a_sample_is_named():
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 @pytest.mark.parametrize("name", scenarios("stacks/hostile.c"))
 def test_sampling_survives(name, build_id, tmp_path):
-    if (EMULATOR or IS_FILTERED) and name == "a_plugin_is_unloaded_meanwhile":
-        pytest.skip("process_vm_readv is not used under an emulator or a seccomp filter")
     program = build("stacks/hostile.c", "-U_FORTIFY_SOURCE")
     succeed(program, name, plugin(f"-Wl,--build-id={build_id}"), SAMPLE="16", LIMIT="8G",
             PROFILE=tmp_path / "p")

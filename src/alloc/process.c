@@ -36,7 +36,7 @@ __attribute__((constructor(101))) static void start(void)
         settings.max_size = 0;
     report_start();
     if (settings.sample)
-        sampler_start();
+        sampler_start(settings.sample);
     limit_start();
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
     seal_start();

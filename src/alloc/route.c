@@ -5,6 +5,7 @@
 #include "decay/decay.h"
 #include "libc/huge.h"
 #include "report/counters.h"
+#include "report/mailbox.h"
 #include "report/report.h"
 
 #include <errno.h>
@@ -24,6 +25,7 @@ static size_t tick(struct thread *thread)
     uint64_t now = os_now_ms();
     if (UNLIKELY(settings.interval || settings.signal))
         report_tick(now);
+    mailbox_tick(now);
     enum decay_outlook outlook = decay_tick(now);
     bool is_busy = thread && thread->ticked_at == now && !settings.interval;
     if (thread)
@@ -33,12 +35,17 @@ static size_t tick(struct thread *thread)
                                                  : SHORT_PERIOD;
 }
 
+bool route_tick(void)
+{
+    return !tick(thread_current());
+}
+
 /* The gap to the next sample has no memory, so each countdown draws its own. Every request counts
  * for a whole block, and is a sample if the gap ends within the bytes that it asked for. */
 static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
 {
     size_t period = tick(request->thread);
-    if (settings.sample) {
+    if (sampler_is_on()) {
         request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
         size_t gap = sampler_draw_gap();
         period = min_size(period, (gap - 1) / list->size);
@@ -68,7 +75,7 @@ static void count(struct request *request)
             end_countdown(request, list);
         return;
     }
-    request->sampled = settings.sample && sampler_draw_gap() <= request->size;
+    request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;
     if (settings.stats)
         counters_note_unlisted(request->size);
 }

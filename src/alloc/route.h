@@ -22,6 +22,9 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
 void route_free_slowly(void *block);
 void *route_realloc_slowly(void *old, size_t size, const void *caller);
 size_t route_usable_size_slowly(void *block);
+/* What a busy thread does now and then, for a thread that makes no requests. Returns whether more
+ * is due at once. */
+bool route_tick(void);
 /* Returns whether anything was given back. */
 bool route_trim(size_t pad);
 

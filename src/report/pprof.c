@@ -129,7 +129,7 @@ static void add_header(struct writer *writer)
     os_syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
     struct message fields = {0};
     message_add_number(&fields, PROFILE_TIME, now.tv_sec * 1000000000 + now.tv_nsec);
-    message_add_number(&fields, PROFILE_PERIOD, settings.sample);
+    message_add_number(&fields, PROFILE_PERIOD, PEEK(sampler.rate));
     message_add_number(&fields, PROFILE_DEFAULT_SAMPLE_TYPE, string_id(writer, "inuse_space"));
     /* A program may bring its own operator, and what matters is who called it. */
     message_add_number(&fields, PROFILE_DROP_FRAMES, string_id(writer, "operator new(\\[\\])?"));

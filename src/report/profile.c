@@ -54,7 +54,7 @@ static bool write_text(int fd, char *buffer, size_t size)
     sampler_each_row(sum_row, &sum);
     text_add(&text, "heap profile: ");
     add_counts(&text, &sum);
-    text_line(&text, " heap_v2/%zu", max_size(settings.sample, 1));
+    text_line(&text, " heap_v2/%zu", max_size(PEEK(sampler.rate), 1));
     sampler_each_row(add_row, &text);
     text_end_line(&text);
     text_line(&text, "MAPPED_LIBRARIES:");

@@ -1,38 +1,18 @@
 #include "stacks/sampler.h"
 
 #include "base/os.h"
-#include "base/settings.h"
 #include "stacks/table_memory.h"
 
 #include <string.h>
 
 enum {
-    STACK_BUCKET_BITS = 12,
     /* Recursion makes endless distinct stacks. Past this many, new ones are cut short. */
     FULL_STACKS = 16384,
     SHORT_DEPTH = 4,
 };
 
-/* A slot belongs to whoever put a block in it, until that block is forgotten. */
-struct slot {
-    struct slot *next;
-    const void *block;
-    struct sample sample;
-};
-
-static struct {
-    uint16_t filter[1 << SAMPLER_FILTER_BITS];
-    struct sample_stack *stacks[1 << STACK_BUCKET_BITS];
-    struct slot *slots[1 << SAMPLER_FILTER_BITS];
-} * tables;
+struct sampler sampler;
 static size_t stack_count;
-uint16_t *sampler_filter;
-
-void sampler_start(void)
-{
-    tables = os_map(sizeof *tables);
-    sampler_filter = tables ? tables->filter : NULL;
-}
 
 /* Between 0 and 1, both excluded. */
 static double draw_uniform(void)
@@ -61,7 +41,7 @@ static double minus_log(double x)
 static double chance_of(double size)
 {
     const int doublings = 20;
-    double chance = size / (double)settings.sample / (1 << doublings);
+    double chance = size / (double)PEEK(sampler.rate) / (1 << doublings);
     if (chance >= 1)
         return 1;
     for (int i = 0; i < doublings; i++)
@@ -71,7 +51,7 @@ static double chance_of(double size)
 
 size_t sampler_draw_gap(void)
 {
-    return (size_t)(minus_log(draw_uniform()) * (double)settings.sample) + 1;
+    return (size_t)(minus_log(draw_uniform()) * (double)PEEK(sampler.rate)) + 1;
 }
 
 /* Two threads may add the same stack at once. Readers add such rows up. */
@@ -80,7 +60,8 @@ static struct sample_stack *intern_stack(const uintptr_t *addresses, size_t dept
     uint64_t hash = depth;
     for (size_t i = 0; i < depth; i++)
         hash = hash * 31 + scramble(addresses[i]); /* no frame waits for the last one's scramble */
-    struct sample_stack **chain = &tables->stacks[hash >> (64 - STACK_BUCKET_BITS)], *stack;
+    struct sample_stack **chain = &sampler.tables->stacks[hash >> (64 - SAMPLER_STACK_BITS)],
+                        *stack;
     for (stack = FIRST(*chain); stack; stack = stack->next)
         if (stack->hash == hash)
             return stack;
@@ -113,18 +94,18 @@ static struct sample_row *intern_row(struct sample_stack *stack, size_t size)
 
 static uint16_t *filter_of(const void *block)
 {
-    return &tables->filter[sampler_hash(block)];
+    return &sampler.tables->filter[sampler_hash(block)];
 }
 
-static struct slot **slots_of(const void *block)
+static struct sample_slot **slots_of(const void *block)
 {
-    return &tables->slots[sampler_hash(block)];
+    return &sampler.tables->slots[sampler_hash(block)];
 }
 
 /* The acquire pairs with the release in sampler_forget. */
-static struct slot *claim_slot(const void *block)
+static struct sample_slot *claim_slot(const void *block)
 {
-    struct slot *slot;
+    struct sample_slot *slot;
     for (slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
         const void *vacant = NULL;
         if (!PEEK(slot->block) && __atomic_compare_exchange_n(&slot->block, &vacant, block, false,
@@ -140,7 +121,7 @@ static struct slot *claim_slot(const void *block)
 
 void sampler_hold(const void *block, struct sample sample)
 {
-    struct slot *slot = claim_slot(block);
+    struct sample_slot *slot = claim_slot(block);
     if (!slot)
         return;
     POKE(slot->sample.size, sample.size);
@@ -150,7 +131,7 @@ void sampler_hold(const void *block, struct sample sample)
 
 void sampler_record(const void *block, size_t size, const void *caller)
 {
-    if (!tables)
+    if (!FIRST(sampler.filter))
         return;
     uintptr_t addresses[BACKTRACE_DEPTH];
     size_t depth = backtrace_from(caller, addresses);
@@ -168,7 +149,7 @@ struct sample sampler_forget(const void *block)
 {
     if (!sampler_may_hold(block))
         return (struct sample){0};
-    for (struct slot *slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
+    for (struct sample_slot *slot = FIRST(*slots_of(block)); slot; slot = slot->next) {
         if (PEEK(slot->block) != block)
             continue;
         struct sample sample = slot->sample;
@@ -193,8 +174,8 @@ size_t sampler_estimate(const struct sample_row *row)
 /* Counting here spares each sample four atomic updates of a row that all threads share. */
 static void count_live(void)
 {
-    for (size_t i = 0; i < COUNT_OF(tables->slots); i++)
-        for (struct slot *slot = FIRST(tables->slots[i]); slot; slot = slot->next) {
+    for (size_t i = 0; i < COUNT_OF(sampler.tables->slots); i++)
+        for (struct sample_slot *slot = FIRST(sampler.tables->slots[i]); slot; slot = slot->next) {
             struct sample_row *row = FIRST(slot->sample.row);
             if (row) {
                 row->live_count++;
@@ -205,8 +186,9 @@ static void count_live(void)
 
 static void visit_rows(void (*visit)(const struct sample_row *row, void *context), void *context)
 {
-    for (size_t i = 0; i < COUNT_OF(tables->stacks); i++)
-        for (struct sample_stack *stack = FIRST(tables->stacks[i]); stack; stack = stack->next)
+    for (size_t i = 0; i < COUNT_OF(sampler.tables->stacks); i++)
+        for (struct sample_stack *stack = FIRST(sampler.tables->stacks[i]); stack;
+             stack = stack->next)
             for (struct sample_row *row = FIRST(stack->rows); row; row = row->next)
                 visit(row, context);
 }
@@ -219,9 +201,47 @@ static void clear_live(const struct sample_row *row, void *unused)
 
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context)
 {
-    if (!tables)
+    if (!sampler.tables)
         return;
     visit_rows(clear_live, NULL);
     count_live();
     visit_rows(visit, context);
+}
+
+static void clear_row(const struct sample_row *row, void *unused)
+{
+    (void)unused;
+    POKE(((struct sample_row *)row)->total_count, 0);
+    POKE(((struct sample_row *)row)->total_bytes, 0);
+}
+
+/* Stacks, rows and slots stay for reuse. A thread that has been asleep inside this file since the
+ * last stop can at worst leave one wrong sample. */
+static void clear_tables(void)
+{
+    for (size_t i = 0; i < COUNT_OF(sampler.tables->slots); i++) {
+        for (struct sample_slot *slot = FIRST(sampler.tables->slots[i]); slot; slot = slot->next) {
+            POKE(slot->sample.row, NULL);
+            POKE(slot->block, NULL);
+        }
+        POKE(sampler.tables->filter[i], 0);
+    }
+    visit_rows(clear_row, NULL);
+}
+
+/* The release pairs with the acquire in sampler_record. */
+bool sampler_start(size_t rate)
+{
+    POKE(sampler.rate, rate);
+    if (sampler.tables)
+        clear_tables();
+    else if (!(sampler.tables = os_map(sizeof *sampler.tables)))
+        return false;
+    __atomic_store_n(&sampler.filter, sampler.tables->filter, __ATOMIC_RELEASE);
+    return true;
+}
+
+void sampler_stop(void)
+{
+    POKE(sampler.filter, NULL);
 }

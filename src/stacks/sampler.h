@@ -29,10 +29,34 @@ struct sample {
     size_t size;
 };
 
-enum { SAMPLER_FILTER_BITS = 14 };
+/* A slot belongs to whoever put a block in it, until that block is forgotten. */
+struct sample_slot {
+    struct sample_slot *next;
+    const void *block;
+    struct sample sample;
+};
 
-/* Live samples by hash, small enough to stay cached. NULL while sampling is off. */
-extern HIDDEN uint16_t *sampler_filter;
+enum { SAMPLER_FILTER_BITS = 14, SAMPLER_STACK_BITS = 12 };
+
+struct sampler_tables {
+    uint16_t filter[1 << SAMPLER_FILTER_BITS]; /* live samples by hash; small, to stay cached */
+    struct sample_stack *stacks[1 << SAMPLER_STACK_BITS];
+    struct sample_slot *slots[1 << SAMPLER_FILTER_BITS];
+};
+
+/* sgipool-inspect copies all that this leads to out of the process, and reports from the copy. */
+struct sampler {
+    uint16_t *filter; /* the tables', or NULL while sampling is off */
+    size_t rate;      /* the mean gap between the tables' samples, in bytes */
+    struct sampler_tables *tables;
+};
+
+extern HIDDEN struct sampler sampler;
+
+ALWAYS_INLINE bool sampler_is_on(void)
+{
+    return UNLIKELY(PEEK(sampler.filter));
+}
 
 ALWAYS_INLINE size_t sampler_hash(const void *block)
 {
@@ -42,10 +66,14 @@ ALWAYS_INLINE size_t sampler_hash(const void *block)
 /* False for nearly every block that is not a sample, and then sampler_forget need not be called. */
 ALWAYS_INLINE bool sampler_may_hold(const void *block)
 {
-    return UNLIKELY(sampler_filter) && UNLIKELY(PEEK(sampler_filter[sampler_hash(block)]));
+    const uint16_t *filter = PEEK(sampler.filter);
+    return UNLIKELY(filter) && UNLIKELY(PEEK(filter[sampler_hash(block)]));
 }
 
-void sampler_start(void);
+/* One thread at a time may call these two, while others allocate. A start forgets all earlier
+ * samples, and fails if there is no memory for the tables. A stop leaves the tables as they are. */
+bool sampler_start(size_t rate);
+void sampler_stop(void);
 
 /* The bytes until the next sample: exponentially distributed, and at least 1. */
 size_t sampler_draw_gap(void);

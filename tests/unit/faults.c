@@ -77,7 +77,7 @@ static _Noreturn void live_a_life(void)
     start_heap("SGIPOOL_SAMPLE=2M");
     libc.malloc = faulty_malloc;
     libc.malloc_trim = no_trim;
-    sampler_start();
+    sampler_start(settings.sample);
     refill_slots(BLOCKS);
     free_all_but_one_in(10000);
     route_trim(0);

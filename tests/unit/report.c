@@ -39,7 +39,7 @@ UNIT(libdw_is_as_we_declare_it)
 /* 1 - 1/e of the blocks as large as the rate: a fixed gap would sample them all. */
 UNIT(gaps_are_exponential)
 {
-    settings.sample = 4096;
+    sampler_start(4096);
     size_t sampled = 0, sum = 0;
     for (int i = 0; i < 1000000; i++) {
         size_t gap = sampler_draw_gap();
@@ -52,7 +52,7 @@ UNIT(gaps_are_exponential)
 
 UNIT(estimates_follow_pprof)
 {
-    settings.sample = 4096;
+    sampler_start(4096);
     assert_in_range(sampler_estimate(&(struct sample_row){.live_count = 1, .live_bytes = 4096}),
                     6479, 6480);
     assert_in_range(sampler_estimate(&(struct sample_row){.live_count = 10, .live_bytes = 160}),

@@ -21,6 +21,7 @@ EMULATOR = shlex.split(os.environ.get("EMULATOR", ""))
 LINKED = (f"-L{BUILD}", "-lsgipool", f"-Wl,-rpath,{BUILD}")
 SHARED = ("-shared", "-fPIC")
 MIB = 1 << 20
+[VERSION] = re.findall(r'SGIPOOL_VERSION "(.*)"', (ROOT / "include/sgipool.h").read_text())
 IS_FILTERED = "Seccomp:\t2" in Path("/proc/self/status").read_text()
 # The limit of every run whose test sets none.
 USUAL_SETTINGS = {"LIMIT": os.environ["TEST_LIMIT"]} if os.environ.get("TEST_LIMIT") else {}

@@ -16,14 +16,14 @@ test-build: all
 	$(MAKE) BUILD=$(BUILD)/checked CHECKED=1 all units
 
 test:
-	@scripts/install-packages build test monitoring runtimes
+	@scripts/install-packages build test monitoring cmake runtimes
 	@$(MAKE) -s -j$(shell nproc) test-build
 	$(PYTEST) -m 'not (slow or soak or package or aarch64)' $(TESTS)
 
 # As in a container, where the library does without the calls that a filter may kill for.
 .PHONY: test-seccomp
 test-seccomp:
-	@scripts/install-packages build test monitoring runtimes
+	@scripts/install-packages build test monitoring cmake runtimes
 	@$(MAKE) -s -j$(shell nproc) all checked
 	$(CC) $(WARNINGS) $(CFLAGS) tests/stacks/filtered.c -o $(BUILD)/filtered
 	$(BUILD)/filtered env $(PYTEST) -o 'testpaths=tests/stacks tests/oom tests/reports' $(TESTS)

@@ -1,18 +1,19 @@
-"""The packages of make deb, installed in trees that are thrown away."""
+"""The Debian packages, the tarball and the Dockerfiles, installed in trees that are thrown away."""
 
 import os
 import re
 import subprocess
 
 import pytest
-from harness import ROOT
+from harness import ROOT, VERSION
 
 pytestmark = pytest.mark.package
 
 FOLDER = "build/package"
-[VERSION] = re.findall(r'SGIPOOL_VERSION "(.*)"', (ROOT / "include/sgipool.h").read_text())
 LIBRARY, DEV, TOOLS = (f"{FOLDER}/{name}_*.deb"
                        for name in ("libsgipool1", "libsgipool-dev", "sgipool-tools"))
+TARBALL = f"{FOLDER}/libsgipool-{VERSION}-linux-*.tar.gz"
+STAGED = f"{FOLDER}/staged.tar"
 TREES = {"bullseye": "build test", "sid": "build test aarch64"}
 UPGRADES = {"library": LIBRARY, "all": f"{DEV} {LIBRARY} {TOOLS}"}
 COMMIT_OF_0_2_0 = "e39c728"
@@ -54,14 +55,14 @@ def shell(script, *before):
     return done.stdout
 
 
-def as_root_in(suite, script):
+def as_root_in(suite, script, jobs=None):
     sudo = ["sudo", "--preserve-env=TREES,MIRROR"] if os.geteuid() else []
-    return shell(script, *sudo, "scripts/in-debian", suite, TREES[suite])
+    return shell(script, *sudo, "scripts/in-debian", suite, jobs or TREES[suite])
 
 
 @pytest.fixture(scope="module", autouse=True)
 def packages():
-    shell(f"rm -rf {FOLDER}; make -s deb BUILD={FOLDER}")
+    shell(f"rm -rf {FOLDER}; make -s deb dist BUILD={FOLDER}")
 
 
 def test_lintian_finds_only_what_the_owner_must_choose():
@@ -134,3 +135,55 @@ def test_a_program_built_with_0_2_0_still_runs(released, new):
         {PRELOADS}
         dpkg --purge application sgipool-tools libsgipool0
         {PRELOADS}""")
+
+
+def test_the_tarball_needs_only_glibc_2_28(tmp_path):
+    shell(f"tar -xf {TARBALL} -C {tmp_path}")
+    binaries = [path for path in tmp_path.rglob("*")
+                if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
+    assert {"libsgipool.so", "sgipool-measure"} <= {path.name for path in binaries}
+    for path in binaries:
+        needs = shell(f"objdump -p {path}")
+        assert set(re.findall(r"NEEDED +([a-z]+)", needs)) <= {"libc", "libdl", "libpthread", "ld"}
+        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 28, path.name
+
+
+@pytest.mark.parametrize("suite", TREES)
+def test_the_tarball_works_where_it_is_unpacked(suite):
+    as_root_in(suite, f"""
+        mkdir /srv/elsewhere
+        tar -xf {TARBALL} -C /srv/elsewhere --strip-components=1
+        export PATH=/srv/elsewhere/bin:$PATH PKG_CONFIG_PATH=/srv/elsewhere/lib/pkgconfig
+        sgipool-compare --rounds=1 -- ls 2>&1 | grep sgipool
+        export LD_LIBRARY_PATH=/srv/elsewhere/lib
+        {PRELOADS}
+        cc -D_GNU_SOURCE -Itests tests/platforms/inlined.c -pthread \\
+            $(pkg-config --cflags --libs sgipool) -o /tmp/inlined
+        /tmp/inlined trades_blocks""")
+
+
+def stages(dockerfile):
+    """Each stage's instructions, as shell commands. Folders that are copied wait in STAGED."""
+    found = []
+    for instruction, rest in re.findall(r"^(\w+) (.*)", dockerfile.read_text(), re.M):
+        if instruction == "FROM":
+            found.append([])
+        elif (instruction, rest) == ("COPY", ". /src"):
+            found[-1].append("mkdir /src; tar -c --anchored -X .dockerignore * | tar -x -C /src")
+        elif instruction == "COPY":
+            source, target = re.fullmatch(r"--from=build (\S+) (\S+)", rest).groups()
+            found[0].append(f"tar -C {source} -cf {STAGED} .")
+            found[-1].append(f"tar -C {target} -xf {STAGED}")
+        else:
+            found[-1].append({"RUN": "", "ENV": "export "}[instruction] + rest)
+    return found
+
+
+def test_the_commands_of_debians_dockerfile():
+    (installing, *building), copying = stages(ROOT / "packaging/Dockerfile.debian")
+    # The tree has no apt, but it has those packages and no others.
+    packages = installing.split("--no-install-recommends")[1].split()
+    assert packages == shell("scripts/install-packages --list build").split()
+    as_root_in("bookworm", "\n".join(building), "build")
+    said = as_root_in("bookworm", "\n".join([*copying, "SGIPOOL_STATS=1 ls"]), "build")
+    assert "sgipool: statistics for ls" in said

@@ -3,7 +3,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BUILD, CC, LIBRARY, ROOT, build, succeed
+from harness import BUILD, CC, LIBRARY, ROOT, TESTS, VERSION, build, run, succeed
 
 # Programs have the layout inlined, and only the soname tells the loader and the package manager
 # that it has changed. So a row never changes once it is released: a new layout gets a new row.
@@ -48,18 +48,71 @@ def test_a_new_layout_has_a_new_soname():
     assert LAYOUT <= LAST_LAYOUT_OF[soname], "raise ABI in the Makefile, and add a row"
 
 
+def make(target, prefix, *words):
+    output("make", "-C", ROOT, f"BUILD={BUILD.relative_to(ROOT)}", f"PREFIX={prefix}", "DESTDIR=/",
+           *words, target)
+
+
 def test_install_use_and_uninstall(tmp_path):
     prefix = tmp_path / "prefix"
-    make = ("make", "-C", ROOT, f"BUILD={BUILD.relative_to(ROOT)}", f"PREFIX={prefix}", "DESTDIR=/")
-    output(*make, "install")
+    make("install", prefix)
     flags = output("pkg-config", "--cflags", "--libs", "sgipool",
                    env={"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"})
     found = {"LD_LIBRARY_PATH": f"{prefix}/lib"}
     assert output(build("api/sized.c", *shlex.split(flags)), "whose_malloc", env=found) == "1\n"
     assert "statistics" in succeed("ls", preload="libsgipool.so", env=found, STATS=1).stderr
     assert "sgipool" in output(prefix / "bin/sgipool-compare", "--rounds=1", "--", "ls")
-    output(*make, "uninstall")
+    make("uninstall", prefix)
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
+
+
+def configure(folder, prefix, lines):
+    (folder / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.10)
+        project(user C)
+        {lines}""")
+    return run("cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefix}",
+               preload=None)
+
+
+@pytest.mark.parametrize("words", [
+    [], ["LIBDIR=$(PREFIX)/sgipool/lib", "INCLUDEDIR=$(PREFIX)/include/a b",
+         "LIBEXECDIR=$(BINDIR)"]], ids=["usual folders", "others"])
+def test_a_prefix_that_has_moved_serves_cmake_and_the_tools(words, tmp_path):
+    make("install", tmp_path / "first place", *words)
+    prefix = tmp_path / "second"
+    (tmp_path / "first place").rename(prefix)
+    done = configure(tmp_path, prefix, f"""
+        find_package(sgipool REQUIRED)
+        find_package(sgipool REQUIRED)
+        add_definitions(-D_GNU_SOURCE -pthread "-I{TESTS}")
+        foreach(kind sgipool static)
+            add_executable(${{kind}} "{TESTS}/api/sized.c")
+            target_link_libraries(${{kind}} sgipool::${{kind}} -pthread)
+        endforeach()""")
+    assert done.returncode == 0, done.stderr
+    output("cmake", "--build", tmp_path / "build")
+    assert output(tmp_path / "build/sgipool", "whose_malloc") == "1\n"
+    assert output(tmp_path / "build/static", "whose_malloc") == "0\n"
+    (tmp_path / "link").symlink_to(prefix / "bin/sgipool-compare")
+    assert "sgipool" in output(tmp_path / "link", "--rounds=1", "--", "ls")
+
+
+def test_pkg_config_follows_a_move_on_request(tmp_path):
+    make("install", tmp_path / "first")
+    (tmp_path / "first").rename(tmp_path / "second")
+    flags = output("pkg-config", "--define-prefix", "--cflags", "--libs", "sgipool",
+                   env={"PKG_CONFIG_PATH": f"{tmp_path}/second/lib/pkgconfig"})
+    assert flags.split()[:2] == [f"-I{tmp_path}/second/include", f"-L{tmp_path}/second/lib"]
+
+
+def test_cmake_checks_the_version(tmp_path):
+    make("install", tmp_path / "prefix")
+    wishes = {"0.1": 1, VERSION: 1, f"{VERSION} EXACT": 1, "0.1 EXACT": 0, "99": 0, "0.1...0.2": 0}
+    wishes.update({f"0.1...{VERSION}": 1, f"0.1...<{VERSION}": 0})
+    done = configure(tmp_path, tmp_path / "prefix", "".join(
+        f'find_package(sgipool {wish} QUIET)\nmessage("${{sgipool_FOUND}}")\n' for wish in wishes))
+    assert dict(zip(wishes, map(int, done.stderr.split()))) == wishes
 
 
 @pytest.mark.parametrize("flag", ["-U__linux__", "-U__LP64__"])

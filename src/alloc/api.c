@@ -2,7 +2,7 @@
 #include "alloc/route.h"
 
 #include "alloc/request.h"
-#include "base/output.h"
+#include "misuse/fault.h"
 #include "report/counters.h"
 
 /* A borrowed block must keep the alignment that the size promises. */
@@ -39,7 +39,7 @@ void sgipool_free_miss(void *block, size_t size)
         return;
 #ifdef SGIPOOL_CHECKED
     if (!is_plausible_size(block, size))
-        output_fault("wrong size passed to sgipool_free", block);
+        fault_abort("wrong size passed to sgipool_free", block);
 #endif
     (void)size;
     route_free(block);

@@ -2,12 +2,12 @@
  * settings cannot be read, nor handlers registered, safely from inside malloc. */
 #include "alloc/oom.h"
 #include "base/gate.h"
-#include "base/output.h"
 #include "base/settings.h"
 #include "cache/list.h"
 #include "cache/validate.h"
 #include "decay/decay.h"
 #include "limit/limit.h"
+#include "misuse/fault.h"
 #include "report/report.h"
 #include "stacks/sampler.h"
 
@@ -55,6 +55,6 @@ __attribute__((destructor(101))) static void finish(void)
 #ifdef SGIPOOL_CHECKED
     const char *problem = validate_heap_if_alone();
     if (problem)
-        output_fault(problem, NULL);
+        fault_abort(problem, NULL);
 #endif
 }

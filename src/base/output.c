@@ -10,14 +10,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { READER_PATIENCE_SECONDS = 1 };
-
-void (*output_fault_hook)(const void *caller);
 
 static char program[NAME_MAX + 1];
 static const char *log_path;
@@ -261,13 +258,4 @@ void output_message(const char *format, ...)
         write_message(&message);
     va_end(message.arguments);
     errno = saved;
-}
-
-void output_fault(const char *fault, const void *address)
-{
-    output_message("%s at %p in %s (pid %d)", fault, address, output_program(),
-                   (int)os_syscall(SYS_getpid));
-    if (output_fault_hook)
-        output_fault_hook(__builtin_return_address(0));
-    abort();
 }

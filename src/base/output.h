@@ -32,7 +32,3 @@ const char *output_write_error(int error);
 
 /* One line that starts with "sgipool: ". Keeps errno. */
 COLD PRINTF(1, 2) void output_message(const char *format, ...);
-
-/* Names a misuse of the heap and aborts. The hook, if any, runs in between. */
-COLD _Noreturn void output_fault(const char *fault, const void *address);
-extern HIDDEN void (*output_fault_hook)(const void *caller);

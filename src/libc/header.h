@@ -3,7 +3,7 @@
  * change the flag LOWER_IN_USE at any time, under a lock that we do not take. */
 #pragma once
 
-#include "base/seal.h"
+#include "misuse/seal.h"
 
 enum { LOWER_IN_USE = 1, MAPPED_ALONE = 2, IN_THREAD_ARENA = 4, HEADER_FLAGS = 7 };
 enum { HEADER_SIZE = 8, BLOCK_STEP = 16, LEAST_BLOCK = 32 };

@@ -1,8 +1,8 @@
 #include "libc/ledger.h"
 
 #include "base/os.h"
-#include "base/output.h"
 #include "libc/witness.h"
+#include "misuse/fault.h"
 
 #include <string.h>
 
@@ -129,7 +129,7 @@ ALWAYS_INLINE bool take_leave(struct region *region, const char *block)
     struct heap_top *top = PEEK(region->top);
     const char *held = PEEK(top->held);
     if (UNLIKELY(block == held || seal_shows_free(block)))
-        output_fault("double free", block);
+        fault_abort("double free", block);
     if ((uintptr_t)block < PEEK(top->highest))
         return false;
     POKE(top->highest, 0);

@@ -1,7 +1,7 @@
 /* Finds out whether our C++ operators may serve the program, and who does otherwise. */
 #include "libc/next.h"
 
-#include "base/output.h"
+#include "misuse/fault.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -57,7 +57,7 @@ void *next_operator(enum operator_form form)
     if (!function) {
         void *runtime = dlopen("libstdc++.so.6", RTLD_NOW);
         if (!runtime || !(function = dlsym(runtime, names[form])))
-            output_fault("no C++ runtime to take over an operator", names[form]);
+            fault_abort("no C++ runtime to take over an operator", names[form]);
         POKE(next[form], function);
     }
     return function;

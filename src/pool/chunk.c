@@ -1,7 +1,7 @@
 #include "pool/chunk.h"
 
 #include "base/os.h"
-#include "base/output.h"
+#include "misuse/fault.h"
 
 static uint16_t pages_below(size_t bytes)
 {
@@ -127,8 +127,8 @@ void chunk_reject(const struct run *run, size_t class_id)
                                      ~*chunk_word(chunk, run->word)
                                : 0;
     size_t size = size_classes[class_id].size;
-    output_fault("double free",
-                 run_start(run, size) + (size_t)__builtin_ctzl(run->bits & ~out) * size);
+    fault_abort("double free",
+                run_start(run, size) + (size_t)__builtin_ctzl(run->bits & ~out) * size);
 }
 
 bool chunk_holds_free(const struct chunk *chunk, const void *block)

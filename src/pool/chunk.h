@@ -1,7 +1,7 @@
 /* A chunk: 64 KiB of blocks of one size, and a bitmap of those that are free. */
 #pragma once
 
-#include "base/seal.h"
+#include "misuse/seal.h"
 #include "pool/range.h"
 
 enum { WORD_BITS = 64 };

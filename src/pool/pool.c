@@ -1,7 +1,7 @@
 #include "pool/pool.h"
 
 #include "base/gate.h"
-#include "base/output.h"
+#include "misuse/fault.h"
 #include "pool/purge.h"
 
 size_t pool_class_end = FIRST_CLASS;
@@ -90,12 +90,12 @@ size_t pool_class_of_live(const void *block, const char *fault_if_free)
 {
     size_t tag = sgipool_tag_of(&range, block);
     if (tag < FIRST_CLASS)
-        output_fault(fault_if_free, block);
+        fault_abort(fault_if_free, block);
     const struct size_class *layout = &size_classes[tag];
     if (!class_starts_block(layout->reciprocal, layout->bound, block))
-        output_fault("invalid pointer (misaligned or inside a block)", block);
+        fault_abort("invalid pointer (misaligned or inside a block)", block);
     if (sgipool_has_seal(layout->size) && seal_shows_free(block))
-        output_fault(fault_if_free, block);
+        fault_abort(fault_if_free, block);
     return tag;
 }
 

@@ -1,6 +1,6 @@
 #include "report/growth.h"
 
-#include "report/row.h"
+#include "stacks/row.h"
 
 #include <stdio.h>
 

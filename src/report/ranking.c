@@ -1,6 +1,6 @@
 #include "report/ranking.h"
 
-#include "report/row.h"
+#include "stacks/row.h"
 
 #include <stdio.h>
 #include <string.h>

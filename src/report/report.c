@@ -6,15 +6,15 @@
 #include "base/private_fds.h"
 #include "base/settings.h"
 #include "limit/limit.h"
+#include "misuse/fault.h"
 #include "report/growth.h"
 #include "report/interval.h"
 #include "report/listener.h"
 #include "report/metrics.h"
 #include "report/profile.h"
-#include "report/row.h"
 #include "report/rss_parts.h"
 #include "report/stats.h"
-#include "stacks/unwinder.h"
+#include "stacks/failing_call.h"
 
 #include <errno.h>
 #include <string.h>
@@ -71,27 +71,10 @@ static void pick_stacks(void)
         ranking_pick(&space->grown, &space->census, earlier, &space->frames);
 }
 
-static void trace_call(const void *caller)
-{
-    unwinder_trace(&space->call, caller, &space->helper);
-    for (size_t i = 0; i < space->call.depth; i++)
-        *symbols_frame(&space->frames, space->call.frames[i].address) = space->call.frames[i];
-}
-
 static void name_frames(void)
 {
     symbols_name(&space->frames, &space->scratch);
     unwinder_demangle(&space->frames, &space->helper);
-}
-
-static void add_call(struct text *text)
-{
-    uintptr_t addresses[BACKTRACE_DEPTH];
-    for (size_t i = 0; i < space->call.depth; i++)
-        addresses[i] = space->call.frames[i].address;
-    row_write("Failing call: ", addresses, space->call.depth, &space->frames, text);
-    if (space->call.problem)
-        text_line(text, "  (%s, so this is from the built-in unwinder)", space->call.problem);
 }
 
 static void add_stacks(struct text *text)
@@ -165,14 +148,14 @@ static void add_failure(struct text *text, const struct failure *failure)
     add_figures(text, &parts);
     flush_early(text);
     pick_stacks();
-    trace_call(failure->caller);
+    failing_call_trace(&space->call, failure->caller, &space->frames, &space->helper);
     if (failure->handler)
         handler_frame(failure);
     name_frames();
     if (failure->handler)
         add_handler(text, failure);
     add_stacks(text);
-    add_call(text);
+    failing_call_write(&space->call, &space->frames, text);
     rss_parts_advise(&parts, text);
 }
 
@@ -239,19 +222,6 @@ static void handle_signal(int number)
     write_in_turn(on_signal, NULL);
 }
 
-static void on_fault(struct text *text, const void *caller)
-{
-    space->frames.count = 0;
-    trace_call(caller);
-    name_frames();
-    add_call(text);
-}
-
-static void report_fault(const void *caller)
-{
-    write_in_turn(on_fault, caller);
-}
-
 static void on_tick(struct text *text, const void *data)
 {
     uint64_t now = *(const uint64_t *)data;
@@ -298,8 +268,9 @@ static void prepare(void *data)
     (void)data;
     output_pin();
     profile_prepare();
-    if (!space && (space = os_map(sizeof *space)))
-        output_fault_hook = report_fault;
+    fault_show_calls();
+    if (!space)
+        space = os_map(sizeof *space);
 }
 
 void report_prepare(void)

@@ -1,4 +1,4 @@
-#include "report/row.h"
+#include "stacks/row.h"
 
 #include "stacks/backtrace.h"
 

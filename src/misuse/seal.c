@@ -1,7 +1,7 @@
-#include "base/seal.h"
+#include "misuse/seal.h"
 
 #include "base/os.h"
-#include "base/output.h"
+#include "misuse/fault.h"
 
 /* Text, pointers and common numbers never start with the bits 100, so the mark is rare. */
 #define SECRET_TOP ((uint64_t)1 << 63)
@@ -15,5 +15,5 @@ void seal_start(void)
 
 void seal_report_damage(const void *block)
 {
-    output_fault("corrupted free list (write after free or double free)", block);
+    fault_abort("corrupted free list (write after free or double free)", block);
 }

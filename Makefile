@@ -30,12 +30,23 @@ SOURCES := $(filter-out $(if $(CHECKED),,$(wildcard src/*/validate.c)) \
 SHARED_ONLY := $(filter preload/% src/libc/next% %/native_next.c,$(SOURCES))
 STATIC_ONLY := src/$(LIBC)/native_linked.c
 CORE := $(filter-out $(SHARED_ONLY) $(STATIC_ONLY),$(SOURCES))
+ifeq ($(LIBC),musl)
+LANGUAGE += -include src/musl/prelude.h -idirafter $(BUILD)/kernel
+LINK += -Wl,--eh-frame-hdr # which musl-gcc leaves out
+KERNEL_HEADERS := $(BUILD)/kernel
+endif
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .PHONY: all checked clean
 all: $(BUILD)/libsgipool.so $(BUILD)/libsgipool.a $(BUILD)/sgipool-compare
 
-$(BUILD)/obj/%.o: %.c Makefile
+# musl-gcc hides all of the machine's headers, and with them the kernel's.
+$(BUILD)/kernel:
+	mkdir -p $@
+	ln -sf /usr/include/linux /usr/include/asm-generic \
+		$(firstword $(wildcard /usr/include/$(shell $(CC) -dumpmachine)/asm) /usr/include/asm) $@
+
+$(BUILD)/obj/%.o: %.c Makefile | $(KERNEL_HEADERS)
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(REQUIRED) -MMD -MP -c $< -o $@
 

@@ -103,9 +103,14 @@ static inline long faults(void)
     return usage.ru_minflt;
 }
 
-/* glibc's usable sizes are 8 more than a multiple of 16. */
+/* glibc's usable sizes are 8 more than a multiple of 16. musl's are as requested, but its blocks
+ * lie beside the program or its libraries, in the upper half of the addresses. */
 static inline bool is_pooled(void *block)
 {
+#ifndef __GLIBC__
+    if ((uintptr_t)block > (uintptr_t)__builtin_frame_address(0) / 2)
+        return false;
+#endif
     return malloc_usable_size(block) % 16 == 0 && malloc_usable_size(block) <= 4096;
 }
 

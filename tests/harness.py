@@ -26,6 +26,12 @@ IS_FILTERED = "Seccomp:\t2" in Path("/proc/self/status").read_text()
 # The limit of every run whose test sets none.
 USUAL_SETTINGS = {"LIMIT": os.environ["TEST_LIMIT"]} if os.environ.get("TEST_LIMIT") else {}
 
+IS_MUSL = "__GLIBC__" not in subprocess.check_output(
+    [*shlex.split(CC), "-dM", "-E", "-include", "limits.h", "-xc", os.devnull], text=True)
+LIBC_FLAGS = ("-include", TESTS / "musl/prelude.h", "-idirafter", BUILD / "kernel",
+              "-Wl,--eh-frame-hdr") * IS_MUSL
+LEFT_OUT = re.findall(r"^[^#\n]+", (TESTS / "musl/left_out").read_text(), re.M) * IS_MUSL
+
 SCRATCH = tempfile.TemporaryDirectory(prefix="sgipool-tests-")
 
 
@@ -35,14 +41,16 @@ def build(source, *flags, compiler=None):
     output = Path(tempfile.mkdtemp(dir=SCRATCH.name), Path(source).stem)
     subprocess.run(
         [*shlex.split(compiler), "-O1", "-g", "-fno-builtin", "-D_GNU_SOURCE", "-pthread",
-         f"-I{TESTS}", f"-I{ROOT}/include", TESTS / source, *flags, "-ldl", "-o", output],
+         f"-I{TESTS}", f"-I{ROOT}/include", *LIBC_FLAGS, TESTS / source, *flags, "-ldl",
+         "-o", output],
         check=True,
     )
     return output
 
 
 def scenarios(source):
-    return re.findall(r"^SCENARIO\((\w+)\)", (TESTS / source).read_text(), re.MULTILINE)
+    names = re.findall(r"^SCENARIO\((\w+)\)", (TESTS / source).read_text(), re.MULTILINE)
+    return [name for name in names if name not in LEFT_OUT]
 
 
 def run(*words, preload=LIBRARY, limits=None, env=None, timeout=60, stdin="", cwd=None, **settings):
@@ -53,6 +61,8 @@ def run(*words, preload=LIBRARY, limits=None, env=None, timeout=60, stdin="", cw
         for kind, most in {resource.RLIMIT_CORE: 0, **(limits or {})}.items():
             resource.setrlimit(kind, (most, most))
 
+    if IS_MUSL and words[0] in ("true", "/bin/true", "echo"):
+        words = (build("musl/echo.c"), *words[1:])
     settings = {**USUAL_SETTINGS, **settings}
     variables = {name: value for name, value in os.environ.items() if "SGIPOOL_" not in name}
     variables.update({f"SGIPOOL_{name}": str(value) for name, value in settings.items()})

@@ -8,7 +8,7 @@ $(BUILD)/unit/%: tests/unit/%.c tests/unit/unit.h $(UNIT_OBJECTS)
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(filter-out %.h,$^) -lcmocka $(LIBS) -o $@ \
 		$(if $(filter faults,$*),-Xlinker --wrap=syscall_raw)
 
-.PHONY: units test-build test test-programs test-soak test-aarch64 test-platforms \
+.PHONY: units test-build test test-programs test-soak test-aarch64 test-musl test-platforms \
 	test-platforms-quick lint
 units: $(UNITS)
 
@@ -41,6 +41,12 @@ test-aarch64:
 	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc all checked
 	CC=aarch64-linux-gnu-gcc BUILD=$(BUILD)/aarch64 \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(PYTHON) -m pytest tests/contract
+
+test-musl:
+	@scripts/install-packages build test musl
+	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/musl CC=musl-gcc WERROR=1 all checked
+	CC=musl-gcc BUILD=$(BUILD)/musl $(PYTHON) -m pytest \
+		-o 'testpaths=$(addprefix tests/,contract lifecycle misuse oom musl)' $(TESTS)
 
 PLATFORMS ?= old new aarch64 package
 test-platforms test-platforms-quick:

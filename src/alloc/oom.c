@@ -1,6 +1,7 @@
 #include "alloc/oom.h"
 
 #include "base/gate.h"
+#include "base/object.h"
 #include "base/output.h"
 #include "base/settings.h"
 #include "decay/decay.h"
@@ -29,12 +30,12 @@ static THREAD_LOCAL volatile uint64_t *handler_mark;
 /* A word such as "warn" or "kill" is a mistake, not a wish to call libc's function of that name. */
 static bool is_the_programs(void *symbol)
 {
-    static const char *const system[] = {"libc.so", "libm.so", "libpthread.so", "libsgipool.so"};
-    Dl_info info;
-    if (!symbol || !dladdr(symbol, &info))
+    static const char *const system[] = {"libm.so", "libpthread.so", "libsgipool.so"};
+    struct object object = object_at(symbol);
+    if (!object.segments || object.segments == object_of_libc().segments)
         return false;
     for (size_t i = 0; i < COUNT_OF(system); i++)
-        if (strncmp(basename(info.dli_fname), system[i], strlen(system[i])) == 0)
+        if (strncmp(object.name, system[i], strlen(system[i])) == 0)
             return false;
     return true;
 }

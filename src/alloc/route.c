@@ -143,7 +143,7 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
     caller = caller ?: CALLER;
     if (UNLIKELY(!size)) {
         route_free(old);
-        return NULL;
+        return libc.resizes_to_nothing ? route_alloc(0, CALL_REALLOC, caller) : NULL;
     }
     if (pool_owns(old)) {
         size_t old_size = route_usable_size(old);

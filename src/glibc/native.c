@@ -2,6 +2,7 @@
 #include "libc/libc.h"
 
 #include <gnu/libc-version.h>
+#include <link.h>
 #include <string.h>
 
 #if !__GLIBC_PREREQ(2, 28)
@@ -14,4 +15,12 @@ void libc_before_thread_exit(void)
 {
     if (strverscmp(gnu_get_libc_version(), "2.34") < 0)
         libc.free(libc.malloc(1));
+}
+
+/* Weak, so that the library does not depend on the loader by name. */
+#pragma weak _r_debug
+
+const struct r_debug *libc_loader_state(void)
+{
+    return &_r_debug;
 }

@@ -65,6 +65,9 @@ void libc_resolve(void);
 /* Makes any call that libc expects of a thread that has allocated. */
 void libc_before_thread_exit(void);
 
+/* What the loader keeps for debuggers, or NULL in a static program. */
+const struct r_debug *libc_loader_state(void);
+
 /* The value of glibc.malloc.NAME in GLIBC_TUNABLES, else of the variable alias, else NULL. It may
  * end at a colon. */
 const char *libc_tunable(char *const *environment, const char *name, const char *alias);

@@ -2,14 +2,12 @@
 
 #include "base/file.h"
 #include "base/syscall.h"
+#include "libc/libc.h"
 #include "stacks/table_memory.h"
 
 #include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
-
-/* Weak, so that the library does not depend on the loader by name. */
-#pragma weak _r_debug
 
 enum { MOST_LIBRARIES = 8192, FOLDER_SIZE = 512 };
 
@@ -56,7 +54,7 @@ bool module_matches_file(const struct module *module, int fd)
 static void find_library(uintptr_t address, struct library *found)
 {
     *found = (struct library){.is_program = true};
-    const struct r_debug *loader = &_r_debug;
+    const struct r_debug *loader = libc_loader_state();
     const struct link_map *first = loader ? loader->r_map : NULL, *at = first;
     bool may_vanish = false;
     for (size_t count = 0; at && count < MOST_LIBRARIES; count++) {

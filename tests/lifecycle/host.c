@@ -2,7 +2,6 @@
 #include "check.h"
 
 #include <dlfcn.h>
-#include <mcheck.h>
 #include <time.h>
 
 static void *load(int flags, const char *name)
@@ -75,12 +74,4 @@ SCENARIO(holds_16_mib)
     for (int round = 0; round < 4; round++)
         fill_and_drain(1024, 32 * MIB);
     CHECK(fill(&chain, 1024, 16 * MIB) == 16 * MIB);
-}
-
-SCENARIO(allocates_under_hooks)
-{
-    mtrace();
-    for (size_t round = 0; round < 2000; round++)
-        fill_and_drain(200 + round % 3 * 700 + round % 16, 20 * KIB);
-    malloc_trim(0);
 }

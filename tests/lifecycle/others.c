@@ -52,3 +52,11 @@ SCENARIO(leaks)
             OPAQUE(malloc(number_argument(0)));
     }
 }
+
+SCENARIO(allocates_under_hooks)
+{
+    mtrace();
+    for (size_t round = 0; round < 2000; round++)
+        fill_and_drain(200 + round % 3 * 700 + round % 16, 20 * KIB);
+    malloc_trim(0);
+}

@@ -124,7 +124,7 @@ def test_operators_behave_as_without_us(where, replaced, runtime):
 @pytest.mark.parametrize("variables", [{"MALLOC_CHECK_": "3"}, {"MALLOC_TRACE": "/dev/null"}])
 def test_glibcs_debugging_hooks(variables):
     """They are part of libc only before glibc 2.34."""
-    host("allocates_under_hooks", env=variables)
+    succeed(build("lifecycle/others.c"), "allocates_under_hooks", env=variables)
 
 
 @pytest.mark.parametrize("settings", [{}, EVERYTHING], ids=["default", "every feature"])

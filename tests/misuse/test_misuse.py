@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from harness import build, run, scenarios, succeed
+from harness import IS_MUSL, build, run, scenarios, succeed
 
 SOURCE = "misuse/misuse.c"
 FAULTS = ["double free", "invalid pointer", "corrupted"]
@@ -25,7 +25,10 @@ def test_misuse_aborts_with_one_line(name, fault, size):
 ])
 def test_misuse_of_libcs_blocks_still_aborts(name, size):
     done = run(build(SOURCE), name, size)
-    assert done.returncode == -signal.SIGABRT and done.stderr
+    if IS_MUSL and not done.stderr:  # its own checks end in an instruction that traps
+        assert -done.returncode in (signal.SIGSEGV, signal.SIGILL, signal.SIGTRAP)
+    else:
+        assert done.returncode == -signal.SIGABRT and done.stderr
 
 
 def test_with_reports_on_the_call_is_named():

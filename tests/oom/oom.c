@@ -38,7 +38,8 @@ SCENARIO(the_handler_says_when_to_stop)
 {
     CHECK(set_handler(NULL) == (arguments[0] ? ask_twice_more : NULL));
     CHECK(set_handler(ask_twice_more) == NULL);
-    CHECK(!malloc(OPAQUE(SIZE_MAX)) && !calloc(OPAQUE(SIZE_MAX), 2) && !realloc(malloc(8), 0));
+    CHECK(!malloc(OPAQUE(SIZE_MAX)) && !calloc(OPAQUE(SIZE_MAX), 2));
+    free(realloc(malloc(8), 0)); /* NULL on glibc, but no failure */
     fill(&chain, 5000, FOR_EVER);
     CHECK(calls == 3);
 }

@@ -3,7 +3,7 @@ import resource
 import signal
 
 import pytest
-from harness import BUILD, MIB, SHARED, build, run, succeed
+from harness import BUILD, IS_MUSL, MIB, SHARED, build, run, succeed
 
 DATA_LIMIT = {resource.RLIMIT_DATA: 64 * MIB}
 SHORTAGES = {"ulimit": {"limits": DATA_LIMIT}, "setting": {"LIMIT": "64M"}}
@@ -65,7 +65,8 @@ def test_built_in_handlers(handler, status):
     done = run(program(), "exhaust", 64, OOM_HANDLER=handler, limits=DATA_LIMIT)
     assert done.returncode == status
     assert "malloc(64) was refused by the system" in done.stderr
-    assert re.search("Failing call: (fill < )?exhaust < main\n$", done.stderr)
+    without_libunwind = ".*built-in unwinder.\n" * IS_MUSL
+    assert re.search(f"Failing call: (fill < )?exhaust < main\n{without_libunwind}$", done.stderr)
     assert ("no such symbol" in done.stderr) == (handler in ("no_such_name", "warn"))
 
 

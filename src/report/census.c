@@ -1,10 +1,26 @@
 #include "report/census.h"
 
 #include "base/os.h"
+#include "stacks/symbols.h"
 
 #include <string.h>
 
 enum { PROBES = 64 };
+
+struct site_frames site_frames(const struct site *site)
+{
+    const struct sample_stack *stack = site->stack;
+    struct site_frames shown = {.depth = min_size(stack->depth, SITE_DEPTH)};
+    memcpy(shown.addresses, stack->addresses, shown.depth * sizeof *shown.addresses);
+    size_t first = backtrace_first_generated(stack->addresses, stack->depth);
+    size_t count = min_size(stack->depth - first, SITE_DEPTH / 2);
+    if (count && first + count > SITE_DEPTH) {
+        uintptr_t *outer = shown.addresses + SITE_DEPTH - count;
+        outer[-1] = FRAMES_OMITTED;
+        memcpy(outer, stack->addresses + first, count * sizeof *outer);
+    }
+    return shown;
+}
 
 /* The site's own slot, or else the one with the fewest bytes among those that it may take. */
 static size_t slot_for(const struct census *census, uint64_t key)
@@ -28,8 +44,9 @@ static void add_row(const struct sample_row *row, void *context)
         return;
     census->samples += PEEK(row->live_count);
     census->bytes += site.bytes;
-    for (size_t level = 0; level < site_depth(&site); level++)
-        site.key = scramble(site.key ^ row->stack->addresses[level]);
+    struct site_frames shown = site_frames(&site);
+    for (size_t level = 0; level < shown.depth; level++)
+        site.key = scramble(site.key ^ shown.addresses[level]);
     struct site *slot = &census->sites[slot_for(census, site.key)];
     if (slot->key == site.key)
         slot->bytes += site.bytes;
@@ -37,10 +54,11 @@ static void add_row(const struct sample_row *row, void *context)
         *slot = site;
 }
 
-void census_take(struct census *census)
+void census_take(struct census *census, const struct rss_parts *parts)
 {
     memset(census, 0, sizeof *census);
     census->time = os_now_ms();
+    census->parts = *parts;
     sampler_each_row(add_row, census);
 }
 

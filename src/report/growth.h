@@ -19,6 +19,7 @@ void growth_note_report(struct growth *growth, const struct census *now);
 /* The census to compare with, or NULL. */
 const struct census *growth_baseline(const struct growth *growth);
 
-/* The list of what grew, from a settled ranking of these two. */
+/* How each part of RSS changed, and then the stacks that grew, from a settled ranking of these two.
+ */
 void growth_write(const struct ranking *ranking, const struct census *now,
                   const struct census *earlier, struct frames *frames, struct text *text);

@@ -9,6 +9,7 @@
 #include "stacks/binary.h"
 #include "stacks/helper.h"
 #include "stacks/names.h"
+#include "stacks/perf_map.h"
 #include "stacks/sampler.h"
 #include "stacks/source_lines.h"
 
@@ -153,6 +154,7 @@ static void add_sample(const struct sample_row *row, void *writer)
             break;
         if (!location->number)
             location->number = space->locations.count;
+        location->is_generated = module_is_generated(row->stack->addresses[i]);
         message_add_number(&sample, SAMPLE_LOCATION, location->number);
     }
     add_estimates(&sample, PEEK(row->total_count), PEEK(row->total_bytes));
@@ -259,6 +261,17 @@ static void add_locations_in(const struct mapping *mapping, void *context)
     binary_close(binary);
 }
 
+/* Not in the helper, which has another pid. */
+static void add_generated_locations(struct writer *writer)
+{
+    struct perf_map map;
+    perf_map_match(&map, writer->places, space->line, sizeof space->line);
+    for (size_t i = 0; i < writer->places.count; i++)
+        if (perf_map_name(&map, &writer->places.at[i], space->symbol, sizeof space->symbol))
+            add_location(writer, &writer->places.at[i], 0, NULL);
+    perf_map_close(&map);
+}
+
 static void add_locations(struct writer *writer)
 {
     mappings_each(space->line, sizeof space->line, add_locations_in, writer);
@@ -317,6 +330,7 @@ bool pprof_write(int fd, char *buffer, size_t size)
     add_header(&writer);
     sampler_each_row(add_sample, &writer);
     writer.places = list_locations();
+    add_generated_locations(&writer);
     if (!add_locations_in_helper(&writer))
         add_locations(&writer);
     os_purge(space, sizeof *space);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-_Static_assert(BACKTRACE_DEPTH + SITE_DEPTH * (RANKING_LIVE + RANKING_GROWN) <
+_Static_assert(3 * BACKTRACE_DEPTH + SITE_DEPTH * (RANKING_LIVE + RANKING_GROWN) <
                    COUNT_OF(((struct frames *)0)->at),
                "every frame of a report needs an entry");
 
@@ -31,21 +31,23 @@ void ranking_pick(struct ranking *ranking, const struct census *now, const struc
         if (site.bytes)
             insert(ranking, site, earlier ? RANKING_GROWN : RANKING_LIVE);
     }
-    for (const struct site *site = ranking->sites; site < ranking->sites + ranking->count; site++)
-        for (size_t level = 0; level < site_depth(site); level++)
-            symbols_frame(frames, site->stack->addresses[level]);
-}
-
-static const char *name_at(const struct site *site, size_t level, struct frames *frames)
-{
-    return symbols_frame(frames, site->stack->addresses[level])->name;
+    for (const struct site *site = ranking->sites; site < ranking->sites + ranking->count; site++) {
+        struct site_frames shown = site_frames(site);
+        for (size_t level = 0; level < shown.depth; level++)
+            symbols_frame(frames, shown.addresses[level]);
+    }
+    /* Under a deep library, only the whole stack shows which runtime made the call. */
+    for (size_t level = 0; ranking->count && level < ranking->sites->stack->depth; level++)
+        symbols_frame(frames, ranking->sites->stack->addresses[level]);
 }
 
 static bool read_alike(const struct site *one, const struct site *other, struct frames *frames)
 {
-    bool alike = site_depth(one) == site_depth(other);
-    for (size_t level = 0; alike && level < site_depth(one); level++)
-        alike = strcmp(name_at(one, level, frames), name_at(other, level, frames)) == 0;
+    struct site_frames ones = site_frames(one), others = site_frames(other);
+    bool alike = ones.depth == others.depth;
+    for (size_t level = 0; alike && level < ones.depth; level++)
+        alike = strcmp(symbols_frame(frames, ones.addresses[level])->name,
+                       symbols_frame(frames, others.addresses[level])->name) == 0;
     return alike;
 }
 
@@ -83,28 +85,12 @@ void ranking_write(const struct ranking *ranking, const struct census *census,
     size_t rest = census->bytes;
     for (const struct site *site = ranking->sites; site < ranking->sites + ranking->count; site++) {
         format_share(lead, sizeof lead, site->bytes, census->bytes);
-        row_write(lead, site->stack->addresses, site_depth(site), frames, text);
+        struct site_frames shown = site_frames(site);
+        row_write(lead, shown.addresses, shown.depth, frames, text);
         rest -= site->bytes;
     }
     if (rest) {
         format_share(lead, sizeof lead, rest, census->bytes);
         text_line(text, "%s(other stacks)", lead);
     }
-}
-
-static bool is_cpythons(const struct site *site, struct frames *frames)
-{
-    bool evaluates = false;
-    for (size_t level = 0; level < site_depth(site); level++) {
-        const char *name = name_at(site, level, frames);
-        evaluates |= strncmp(name + (*name == '_'), "PyEval_", strlen("PyEval_")) == 0;
-    }
-    return evaluates;
-}
-
-void ranking_advise(const struct ranking *ranking, struct frames *frames, struct text *text)
-{
-    if (ranking->count && is_cpythons(ranking->sites, frames))
-        text_line(text, "The top stack runs through CPython: to find the line of Python, set "
-                        "PYTHONTRACEMALLOC=10 and compare tracemalloc snapshots.");
 }

@@ -23,5 +23,3 @@ void ranking_settle(struct ranking *ranking, struct frames *frames, size_t most)
 /* The list of live memory, from a settled ranking of this census. */
 void ranking_write(const struct ranking *ranking, const struct census *census,
                    struct frames *frames, struct text *text);
-/* A line on what to do next, if the first stack is an interpreter's and not the program's. */
-void ranking_advise(const struct ranking *ranking, struct frames *frames, struct text *text);

@@ -7,6 +7,7 @@
 #include "base/settings.h"
 #include "limit/limit.h"
 #include "misuse/fault.h"
+#include "report/advice.h"
 #include "report/growth.h"
 #include "report/interval.h"
 #include "report/listener.h"
@@ -59,12 +60,12 @@ static void add_figures(struct text *text, struct rss_parts *parts)
     limit_describe(text);
 }
 
-static void pick_stacks(void)
+static void pick_stacks(const struct rss_parts *parts)
 {
-    space->frames.count = 0;
+    space->frames.count = space->live.count = 0;
     if (!settings.sample)
         return;
-    census_take(&space->census);
+    census_take(&space->census, parts);
     ranking_pick(&space->live, &space->census, NULL, &space->frames);
     const struct census *earlier = growth_baseline(&space->growth);
     if (earlier)
@@ -90,9 +91,16 @@ static void add_stacks(struct text *text)
     }
     ranking_settle(&space->live, &space->frames, LIVE_ROWS);
     ranking_write(&space->live, &space->census, &space->frames, text);
-    ranking_advise(earlier && space->grown.count ? &space->grown : &space->live, &space->frames,
-                   text);
-    growth_note_report(&space->growth, &space->census);
+}
+
+static void conclude(struct text *text, const struct rss_parts *parts)
+{
+    const struct census *earlier = growth_baseline(&space->growth);
+    advice_write(parts, earlier ? &earlier->parts : NULL,
+                 earlier && space->grown.count ? &space->grown : &space->live, &space->frames,
+                 text);
+    if (settings.sample)
+        growth_note_report(&space->growth, &space->census);
 }
 
 static int create_profile(void *nothing)
@@ -147,7 +155,7 @@ static void add_failure(struct text *text, const struct failure *failure)
     struct rss_parts parts;
     add_figures(text, &parts);
     flush_early(text);
-    pick_stacks();
+    pick_stacks(&parts);
     failing_call_trace(&space->call, failure->caller, &space->frames, &space->helper);
     if (failure->handler)
         handler_frame(failure);
@@ -156,7 +164,7 @@ static void add_failure(struct text *text, const struct failure *failure)
         add_handler(text, failure);
     add_stacks(text);
     failing_call_write(&space->call, &space->frames, text);
-    rss_parts_advise(&parts, text);
+    conclude(text, &parts);
 }
 
 struct occasion {
@@ -207,10 +215,10 @@ static void on_signal(struct text *text, const void *data)
     text_line(text, "sgipool: memory of %s (pid %d) on signal %d", output_program(), getpid(),
               settings.signal);
     add_figures(text, &parts);
-    pick_stacks();
+    pick_stacks(&parts);
     name_frames();
     add_stacks(text);
-    rss_parts_advise(&parts, text);
+    conclude(text, &parts);
     stats_write(text, "signal");
     metrics_write();
     write_and_announce_profile(text);

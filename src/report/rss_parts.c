@@ -1,16 +1,11 @@
 #include "report/rss_parts.h"
 
 #include "base/os.h"
-#include "base/output.h"
 #include "base/private_fds.h"
 #include "limit/memory_info.h"
 
 #include <errno.h>
-#include <string.h>
 #include <time.h>
-
-/* Stacks and static data come to this much in many a program. */
-#define LEAST_NOTABLE_OUTSIDE (16 * MIB)
 
 static int measure(void *result)
 {
@@ -57,31 +52,4 @@ void rss_parts_write(const struct rss_parts *parts, struct text *text)
     if (parts->resident)
         text_add(text, ", " MIB_FORMAT " outside malloc", AS_MIB(parts->outside));
     text_end_line(text);
-}
-
-static const char *advice_for(const char *program)
-{
-    static const struct {
-        const char *program, *advice;
-    } runtimes[] = {
-        {"python", "set PYTHONMALLOC=malloc to see Python's small objects here"},
-        {"node", "for V8's heap, use node --heapsnapshot-signal"},
-        {"java", "for the JVM's heap, use jcmd PID GC.class_histogram"},
-        {"ruby", "for Ruby's heap, use ObjectSpace.dump_all"},
-    };
-    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
-        size_t length = strlen(runtimes[i].program);
-        if (strncmp(program, runtimes[i].program, length) == 0 &&
-            !program[length + strspn(program + length, "0123456789.")])
-            return runtimes[i].advice;
-    }
-    return "look for a runtime's own heap or an mmap with pmap -x PID";
-}
-
-void rss_parts_advise(const struct rss_parts *parts, struct text *text)
-{
-    size_t anonymous = parts->outside - parts->files;
-    if (anonymous >= LEAST_NOTABLE_OUTSIDE && anonymous > (parts->resident - parts->files) / 2)
-        text_line(text, "Most memory is outside malloc, where no stack shows it: %s.",
-                  advice_for(output_program()));
 }

@@ -18,5 +18,3 @@ void rss_parts_read(struct rss_parts *parts);
 
 /* "N MiB resident: ...", to the end of the line. */
 void rss_parts_write(const struct rss_parts *parts, struct text *text);
-/* A line on what to do next, if most of the memory is not malloc's. */
-void rss_parts_advise(const struct rss_parts *parts, struct text *text);

@@ -4,9 +4,9 @@
 #include "base/compiler.h"
 
 struct call_address {
-    uint64_t address; /* inside the call: one less than the return address */
-    uint32_t number;  /* for whoever made the list */
-    uint32_t name : 31, is_in_debug_file : 1; /* an offset among the file's strings; 0: none */
+    uint64_t address;                       /* inside the call: one less than the return address */
+    uint32_t number : 31, is_generated : 1; /* the number is for whoever made the list */
+    uint32_t name : 31, is_in_debug_file : 1; /* an offset among the file's names; 0: none */
 };
 
 struct address_list {

@@ -11,9 +11,9 @@
 
 enum {
     SITE_BITS = 13,
-    STRAY_BITS = 8,
+    STRAY_BITS = 11,
     STRAY_RETRY_BITS = 6, /* one visit in 64 */
-    MOST_OWN_FRAMES = 64,
+    MOST_STEPS = 256,
     MOST_FRAMES = 65536,
 };
 
@@ -33,6 +33,8 @@ static struct site *sites[1 << SITE_BITS];
 
 /* Pages that lay in no module, such as a JIT's. A library may come to lie there later. */
 static uintptr_t strays[1 << STRAY_BITS];
+/* Stands for every address in them, since such code comes and goes. */
+static const struct site stray_site = {.tag = MODULE_TAG_NONE};
 
 struct span {
     uintptr_t low, high;
@@ -52,6 +54,7 @@ struct registers {
 struct checked {
     struct span readable;
     uint16_t tags[4];
+    bool has_guessed; /* and so reads the thread's own stack only, which cannot vanish */
 };
 
 /* glibc keeps a thread's variables just above its stack, and the kernel puts the random bytes
@@ -93,7 +96,7 @@ ALWAYS_INLINE struct registers begin(struct checked *checked)
 
 static NOINLINE bool check_page(struct checked *checked, uintptr_t address)
 {
-    if (address % sizeof(uintptr_t) || !probe_is_readable(address))
+    if (checked->has_guessed || address % sizeof(uintptr_t) || !probe_is_readable(address))
         return false;
     checked->readable.low = address & -(uintptr_t)PROBE_PAGE;
     checked->readable.high = checked->readable.low + PROBE_PAGE;
@@ -186,13 +189,15 @@ static void run_on_spare_stack(void (*job)(void *data), void *data)
 static NOINLINE const struct site *learn_site(uintptr_t pc)
 {
     uintptr_t page = pc / PROBE_PAGE, *stray = &strays[scramble(page) >> (64 - STRAY_BITS)];
-    if (!page || (PEEK(*stray) == page && os_draw() >> (64 - STRAY_RETRY_BITS)))
+    if (!page)
         return NULL;
+    if (PEEK(*stray) == page && os_draw() >> (64 - STRAY_RETRY_BITS))
+        return &stray_site;
     struct lesson lesson = {.pc = pc};
     run_on_spare_stack(add_site, &lesson);
     if (lesson.is_stray || PEEK(*stray) == page)
         POKE(*stray, lesson.is_stray ? page : 0);
-    return lesson.site;
+    return lesson.is_stray ? &stray_site : lesson.site;
 }
 
 ALWAYS_INLINE const struct site *find_site(struct checked *checked, uintptr_t pc)
@@ -255,24 +260,77 @@ ALWAYS_INLINE bool step(struct checked *checked, const struct site *site, struct
     return now->pc;
 }
 
+/* Python calls each function through a copy of this code. Its other forms keep a frame pointer. */
+static bool is_in_bare_trampoline(uintptr_t pc)
+{
+#ifdef __x86_64__
+    /* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
+    static const uint8_t code[] = {0x48, 0x83, 0xec, 8, 0xff, 0xd1, 0x48, 0x83, 0xc4, 8, 0xc3};
+    const size_t up_to_return = 6;
+    return probe_matches(pc - up_to_return, code, sizeof code);
+#else
+    (void)pc;
+    return false;
+#endif
+}
+
+/* The step for code without a table. The frame pointer leads to the caller's, with the return
+ * address above it. Code that keeps none may have anything in that register. */
+static NOINLINE bool guess_step(struct checked *checked, struct registers *now)
+{
+    const uintptr_t word = sizeof(uintptr_t);
+    uintptr_t frame = now->sp;
+    if (!is_in_bare_trampoline(now->pc)) {
+        if (now->sp < own_stack.low || now->fp < now->sp)
+            return false;
+        checked->readable = own_stack;
+        checked->has_guessed = true;
+        frame = now->fp;
+        now->fp = read_stack(checked, frame);
+    }
+    now->pc = strip_signature(read_stack(checked, frame + word));
+    now->sp = frame + 2 * word;
+    now->link = 0;
+    return probe_is_readable(now->pc);
+}
+
 /* A made-up address in the bits of a tag would be taken for a module's. */
 size_t backtrace_from(const void *caller, uintptr_t addresses[BACKTRACE_DEPTH])
 {
     struct checked checked;
     struct registers now = begin(&checked);
-    size_t depth = 0;
-    for (size_t skipped = 0; skipped < MOST_OWN_FRAMES && !(now.pc & MODULE_TAG_MASK);) {
+    size_t depth = 0, after_generated = 0;
+    probe_mute_valgrind(1);
+    for (size_t steps = 0; steps < MOST_STEPS && !(now.pc & MODULE_TAG_MASK); steps++) {
         const struct site *site = find_site(&checked, now.pc);
-        if (depth || !caller || now.pc == (uintptr_t)caller)
+        if (depth || !caller || now.pc == (uintptr_t)caller) {
+            if (UNLIKELY(site == &stray_site)) {
+                depth = after_generated ?: depth;
+                after_generated = depth + 1;
+            }
             addresses[depth++] = now.pc | (site ? site->tag : 0);
-        else
-            skipped++;
-        if (!site || depth == BACKTRACE_DEPTH || !step(&checked, site, &now))
+        }
+        if (!site || depth == BACKTRACE_DEPTH)
             break;
+        if (LIKELY(step(&checked, site, &now)))
+            continue;
+        struct registers guess = now; /* a copy, so that now stays in registers */
+        if (site->function || site->rule.kind != RULE_NONE || !guess_step(&checked, &guess))
+            break;
+        now = guess;
     }
+    probe_mute_valgrind(-1);
     if (!depth && caller)
         addresses[depth++] = (uintptr_t)caller & ~MODULE_TAG_MASK;
     return depth;
+}
+
+size_t backtrace_first_generated(const uintptr_t *addresses, size_t depth)
+{
+    size_t level = 0;
+    while (level < depth && !module_is_generated(addresses[level]))
+        level++;
+    return level;
 }
 
 enum presence backtrace_find_frame(const void *function, uintptr_t local)

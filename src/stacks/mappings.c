@@ -30,7 +30,8 @@ void mappings_survey(void)
 uintptr_t mappings_resolve(uintptr_t address)
 {
     size_t number = address >> MODULE_TAG_SHIFT;
-    return number >= MODULE_TAGS || is_unloaded[number] ? address : address & ~MODULE_TAG_MASK;
+    bool keeps_tag = number < MODULE_TAGS ? is_unloaded[number] : !module_is_generated(address);
+    return keeps_tag ? address : address & ~MODULE_TAG_MASK;
 }
 
 void mappings_each_unloaded(mapping_visitor *visit, void *context)

@@ -8,6 +8,13 @@
 
 enum { MODULE_TAG_SHIFT = 48, MODULE_TAGS = 16384 };
 #define MODULE_TAG_MASK (UINTPTR_MAX << MODULE_TAG_SHIFT)
+/* The tag of code that lies in no module, which as a rule the program has generated. */
+#define MODULE_TAG_NONE ((uintptr_t)MODULE_TAGS << MODULE_TAG_SHIFT)
+
+ALWAYS_INLINE bool module_is_generated(uintptr_t address)
+{
+    return (address & MODULE_TAG_MASK) == MODULE_TAG_NONE;
+}
 
 /* One executable segment of one build of a file, at one address. It never changes. */
 struct module {

@@ -53,24 +53,29 @@ static void trace_job(void *data)
     }
 }
 
-void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_memory *memory)
+static bool ask_libunwind(struct call_stack *stack, struct helper_memory *memory)
 {
-    stack->caller = caller;
-    stack->problem = NULL;
     stack->depth = 0;
     getcontext(&stack->context);
     if (private_fds_run(run_errand, &(struct errand){memory, trace_job, stack, sizeof *stack}) != 0)
         stack->problem = "libunwind could not run";
     else if (!stack->problem && !stack->depth)
         stack->problem = "libunwind found no frame";
-    if (!stack->problem)
-        return;
+    return !stack->problem;
+}
+
+/* libunwind loses its way in generated code. */
+void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_memory *memory)
+{
     uintptr_t addresses[BACKTRACE_DEPTH];
-    stack->depth = backtrace_from(stack->caller, addresses);
-    for (size_t i = 0; i < stack->depth; i++) {
-        stack->frames[i].address = addresses[i];
-        stack->frames[i].name[0] = '\0';
-    }
+    size_t depth = backtrace_from(caller, addresses);
+    stack->caller = caller;
+    stack->problem = NULL;
+    if (backtrace_first_generated(addresses, depth) == depth && ask_libunwind(stack, memory))
+        return;
+    stack->depth = depth;
+    for (size_t i = 0; i < depth; i++)
+        stack->frames[i] = (struct frame){.address = addresses[i]};
 }
 
 static void demangle_job(void *data)

@@ -27,7 +27,8 @@ struct call_stack {
     struct frame frames[BACKTRACE_DEPTH]; /* named only where libunwind is sure */
 };
 
-/* Unwinds from caller outwards (NULL: from here). Without libunwind it uses backtrace.h. */
+/* Unwinds from caller outwards (NULL: from here). Without libunwind, and through generated code,
+ * it uses backtrace.h. */
 void unwinder_trace(struct call_stack *stack, const void *caller, struct helper_memory *memory);
 
 void unwinder_demangle(struct frames *frames, struct helper_memory *memory);

@@ -47,6 +47,34 @@ SITE void leak(size_t mib)
     CHECK(fill(&leaked, 1000, mib * MIB));
 }
 
+/* Calls leak by way of two functions that keep frame pointers, 0x40 apart at a known address. */
+SITE void leak_under_jit(size_t mib)
+{
+#ifdef __x86_64__
+    /* push %rbp; mov %rsp, %rbp; call *%rdx or *%rsi; pop %rbp; ret */
+    static const uint8_t code[][0x40] = {{0x55, 0x48, 0x89, 0xe5, 0xff, 0xd2, 0x5d, 0xc3},
+                                         {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3}};
+#else
+    /* stp x29, x30, [sp, -16]!; mov x29, sp; blr x2 or x1; ldp x29, x30, [sp], 16; ret */
+    static const uint32_t code[][0x10] = {
+        {0xa9bf7bfd, 0x910003fd, 0xd63f0040, 0xa8c17bfd, 0xd65f03c0},
+        {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0}};
+#endif
+    char *page = (char *)0x200000000;
+    CHECK(mmap(page, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == page);
+    memcpy(page, code, sizeof code);
+    __builtin___clear_cache(page, page + sizeof code);
+    ((void (*)(size_t, void (*)(size_t), void *))page)(mib, leak, page + sizeof *code);
+}
+
+static void map_file(size_t mib)
+{
+    int fd = memfd_create("file", 0);
+    CHECK(ftruncate(fd, (off_t)(mib * MIB)) == 0);
+    memset(mmap(NULL, mib * MIB, PROT_WRITE, MAP_SHARED, fd, 0), 1, mib * MIB);
+}
+
 SITE void churn(size_t thousands)
 {
     for (size_t i = 0; i < thousands * 1000; i++)
@@ -210,6 +238,8 @@ static const struct {
     VERB(pass_seconds),
     VERB(build_table),
     VERB(leak),
+    VERB(leak_under_jit),
+    VERB(map_file),
     VERB(churn),
     VERB(thin_out),
     VERB(map),

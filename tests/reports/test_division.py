@@ -57,16 +57,6 @@ def test_a_large_mapping_gets_advice(start):
     assert "pmap -x" in start(SIGNAL="RTMIN+1").do("leak 10", "map 50", "send_signal 1")
 
 
-@pytest.mark.parametrize("allocator, advice", [("pymalloc", "PYTHONMALLOC=malloc"),
-                                               ("malloc", "tracemalloc")])
-def test_python_gets_advice(allocator, advice):
-    code = ("import signal; kept = [str(i) for i in range(1000000)]; "
-            "signal.raise_signal(signal.SIGRTMIN + 1)")
-    said = succeed("/usr/bin/python3", "-c", code, SIGNAL="RTMIN+1",
-                   env={"PYTHONMALLOC": allocator}).stderr
-    assert advice in said and ("PYTHONMALLOC" in said) == (allocator == "pymalloc")
-
-
 def test_long_rows_stay_readable():
     said = succeed(build("reports/names.cpp", "-std=c++17", "-O0"), LIMIT="1G",
                    SAMPLE="64K").stderr

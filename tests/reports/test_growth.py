@@ -23,6 +23,31 @@ def test_the_second_report_leads_with_what_grew(start):
     assert "(no stack grew)" in puppet.do("pass_ms 1000", "send_signal 1")
 
 
+@pytest.mark.parametrize("work, resident, part, advice", [
+    ("leak 30", 30, "live", None),
+    ("map 30", 30, "outside malloc", "Most of the growth is outside malloc"),
+    ("map_file 30", 30, "outside malloc", "Most of the growth is mapped files"),
+    ("thin_out 30", 30, "idle", "Most of the growth is idle"),
+    ("reserve 30", 0, "live", None),
+])
+def test_growth_accounts_for_all_of_rss(start, work, resident, part, advice):
+    puppet = start(PURGE_DELAY="never", **SIGNAL)
+    puppet.do("build_table 50", "send_signal 1")
+    report = puppet.do(work, "pass_ms 1000", "send_signal 1")
+    whole, parts = growth(report)[0].split("): ")
+    whole = float(re.search(r"\((\S+) MiB resident", whole)[1])
+    parts = {name: float(size) for size, name in re.findall(r"([-+]\S+) ([^,]+)", parts)}
+    assert sum(parts.values()) == pytest.approx(whole, abs=0.3)
+    assert (whole, parts[part]) == pytest.approx((resident, 30), abs=5)
+    assert advice in report if advice else "Most " not in report
+
+
+def test_a_large_mapping_is_not_blamed_for_a_leak(start):
+    puppet = start(**SIGNAL)
+    assert "Most memory is outside" in puppet.do("map 100", "send_signal 1")
+    assert "Most " not in puppet.do("leak 10", "send_signal 1")
+
+
 def test_the_interval_gives_the_first_report_a_point_after_start_up(start):
     puppet = start(INTERVAL="1s", **SIGNAL)
     puppet.do(*["build_table 20", "pass_seconds 1"] * 3, *["leak 1", "pass_seconds 1"] * 13)

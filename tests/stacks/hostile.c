@@ -102,20 +102,27 @@ SCENARIO(a_stack_of_2_kib)
               0);
 }
 
+/* It keeps what it likes in the frame pointer, which may lead to made-up frames or off the stack.
+ */
 SCENARIO(code_made_at_run_time)
 {
 #ifdef __x86_64__
-    /* push %rax; call *%rdi; pop %rax; ret */
-    static const uint8_t code[] = {0x50, 0xff, 0xd7, 0x58, 0xc3};
+    /* push %rbp; mov %rsi, %rbp; call *%rdi; pop %rbp; ret */
+    static const uint8_t code[] = {0x55, 0x48, 0x89, 0xf5, 0xff, 0xd7, 0x5d, 0xc3};
 #else
-    /* str x30, [sp, -16]!; blr x0; ldr x30, [sp], 16; ret */
-    static const uint32_t code[] = {0xf81f0ffe, 0xd63f0000, 0xf84107fe, 0xd65f03c0};
+    /* stp x29, x30, [sp, -16]!; mov x29, x1; blr x0; ldp x29, x30, [sp], 16; ret */
+    static const uint32_t code[] = {0xa9bf7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
 #endif
     char *page = memcpy(map_between_guards(GUARD) - sizeof code, code, sizeof code);
     CHECK(mprotect(page + sizeof code - GUARD, GUARD, PROT_EXEC) == 0);
     __builtin___clear_cache(page, page + sizeof code);
-    for (int i = 0; i < 1000; i++)
-        ((void (*)(void (*)(void)))page)(allocate);
+    uint64_t seed = 1;
+    volatile uintptr_t frames[64];
+    for (int i = 0; i < 4000; i++) {
+        for (size_t word = 0; word < 64; word++)
+            frames[word] = pick(&seed, 4) ? pick_word(&seed, (char *)frames) : (uintptr_t)page + 4;
+        ((void (*)(void (*)(void), uintptr_t))page)(allocate, pick_word(&seed, (char *)frames));
+    }
 }
 
 static _Atomic uintptr_t plugin_code;

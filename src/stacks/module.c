@@ -50,7 +50,8 @@ bool module_matches_file(const struct module *module, int fd)
 
 /* Finds the library that starts nearest below the address. Those up to the loader's own entry
  * came with the program and stay. A later entry may be freed under us and lead anywhere, and its
- * library is left alone unless the address lies before its dynamic section, as code does. */
+ * library is left alone unless the address lies before its dynamic section, as code does.
+ * _dl_find_object could replace this function alone, and musl and glibc before 2.35 lack it. */
 static void find_library(uintptr_t address, struct library *found)
 {
     *found = (struct library){.is_program = true};

@@ -117,7 +117,7 @@ static void add_type(struct writer *writer, unsigned field, const char *name, co
     add_message(writer, field, &type);
 }
 
-/* The types are those of Go's heap profiles, which other readers know by name. */
+/* The first four types are those of Go's heap profiles, which other readers know by name. */
 static void add_header(struct writer *writer)
 {
     add_string(writer, "");
@@ -125,6 +125,7 @@ static void add_header(struct writer *writer)
     add_type(writer, PROFILE_SAMPLE_TYPE, "alloc_space", "bytes");
     add_type(writer, PROFILE_SAMPLE_TYPE, "inuse_objects", "count");
     add_type(writer, PROFILE_SAMPLE_TYPE, "inuse_space", "bytes");
+    add_type(writer, PROFILE_SAMPLE_TYPE, "peak_space", "bytes");
     add_type(writer, PROFILE_PERIOD_TYPE, "space", "bytes");
     struct timespec now = {0};
     os_syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
@@ -159,6 +160,7 @@ static void add_sample(const struct sample_row *row, void *writer)
     }
     add_estimates(&sample, PEEK(row->total_count), PEEK(row->total_bytes));
     add_estimates(&sample, row->live_count, row->live_bytes);
+    message_add_number(&sample, SAMPLE_VALUE, row->peak_estimate);
     add_message(writer, PROFILE_SAMPLE, &sample);
 }
 

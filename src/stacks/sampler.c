@@ -119,12 +119,39 @@ static struct sample_slot *claim_slot(const void *block)
     return slot;
 }
 
+/* A new peak copies nothing: each sample learns later, from peak_before, whether it was part of it.
+ */
+static void enter_peak(struct sample_slot *slot, size_t size)
+{
+    struct sampler_tables *tables = sampler.tables;
+    int64_t peak = PEEK(tables->peak);
+    POKE(slot->estimate, (size_t)((double)size * sampler_weight(1, size)));
+    POKE(slot->peak_before, peak);
+    int64_t live = ATOMIC_ADD(tables->live, (int64_t)slot->estimate);
+    while (live > peak && !__atomic_compare_exchange_n(&tables->peak, &peak, live, true,
+                                                       __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
+}
+
+static void leave_peak(const struct sample_slot *slot, struct sample_row *row)
+{
+    int64_t peak = PEEK(sampler.tables->peak);
+    ATOMIC_ADD(sampler.tables->live, -(int64_t)slot->estimate);
+    if (!row || slot->peak_before == peak)
+        return;
+    size_t gone = PEEK(row->gone);
+    if (__atomic_exchange_n(&row->gone_peak, peak, __ATOMIC_RELAXED) != peak)
+        POKE(row->gone_before, gone);
+    ATOMIC_ADD(row->gone, slot->estimate);
+}
+
 void sampler_hold(const void *block, struct sample sample)
 {
     struct sample_slot *slot = claim_slot(block);
     if (!slot)
         return;
     POKE(slot->sample.size, sample.size);
+    enter_peak(slot, sample.size);
     __atomic_store_n(&slot->sample.row, sample.row, __ATOMIC_RELEASE); /* pairs with count_live */
     ATOMIC_ADD(*filter_of(block), 1);
 }
@@ -154,6 +181,7 @@ struct sample sampler_forget(const void *block)
             continue;
         struct sample sample = slot->sample;
         POKE(slot->sample.row, NULL);
+        leave_peak(slot, sample.row);
         __atomic_store_n(&slot->block, NULL, __ATOMIC_RELEASE);
         ATOMIC_ADD(*filter_of(block), -1);
         return sample;
@@ -172,7 +200,7 @@ size_t sampler_estimate(const struct sample_row *row)
 }
 
 /* Counting here spares each sample four atomic updates of a row that all threads share. */
-static void count_live(void)
+static void count_live(int64_t peak)
 {
     for (size_t i = 0; i < COUNT_OF(sampler.tables->slots); i++)
         for (struct sample_slot *slot = FIRST(sampler.tables->slots[i]); slot; slot = slot->next) {
@@ -180,6 +208,7 @@ static void count_live(void)
             if (row) {
                 row->live_count++;
                 row->live_bytes += PEEK(slot->sample.size);
+                row->peak_estimate += PEEK(slot->peak_before) < peak ? PEEK(slot->estimate) : 0;
             }
         }
 }
@@ -193,18 +222,21 @@ static void visit_rows(void (*visit)(const struct sample_row *row, void *context
                 visit(row, context);
 }
 
-static void clear_live(const struct sample_row *row, void *unused)
+static void start_count(const struct sample_row *visited, void *peak)
 {
-    (void)unused;
-    ((struct sample_row *)row)->live_count = ((struct sample_row *)row)->live_bytes = 0;
+    struct sample_row *row = (struct sample_row *)visited;
+    bool lost_any = PEEK(row->gone_peak) == *(int64_t *)peak;
+    row->live_count = row->live_bytes = 0;
+    row->peak_estimate = lost_any ? excess(PEEK(row->gone), PEEK(row->gone_before)) : 0;
 }
 
 void sampler_each_row(void (*visit)(const struct sample_row *row, void *context), void *context)
 {
     if (!sampler.tables)
         return;
-    visit_rows(clear_live, NULL);
-    count_live();
+    int64_t peak = PEEK(sampler.tables->peak);
+    visit_rows(start_count, &peak);
+    count_live(peak);
     visit_rows(visit, context);
 }
 
@@ -213,6 +245,7 @@ static void clear_row(const struct sample_row *row, void *unused)
     (void)unused;
     POKE(((struct sample_row *)row)->total_count, 0);
     POKE(((struct sample_row *)row)->total_bytes, 0);
+    POKE(((struct sample_row *)row)->gone_before, PEEK(row->gone));
 }
 
 /* Stacks, rows and slots stay for reuse. A thread that has been asleep inside this file since the
@@ -227,6 +260,8 @@ static void clear_tables(void)
         POKE(sampler.tables->filter[i], 0);
     }
     visit_rows(clear_row, NULL);
+    POKE(sampler.tables->live, 0);
+    POKE(sampler.tables->peak, 0);
 }
 
 /* The release pairs with the acquire in sampler_record. */

@@ -13,7 +13,11 @@ struct sample_row {
     struct sample_stack *stack;
     size_t size_key;
     size_t total_count, total_bytes;
-    size_t live_count, live_bytes; /* as of the last sampler_each_row */
+    /* A running estimate of the bytes that were live at a peak and have gone since. It stood at
+     * gone_before when the first of those of gone_peak went. */
+    size_t gone, gone_before;
+    int64_t gone_peak;
+    size_t live_count, live_bytes, peak_estimate; /* as of the last sampler_each_row */
 };
 
 struct sample_stack {
@@ -34,6 +38,8 @@ struct sample_slot {
     struct sample_slot *next;
     const void *block;
     struct sample sample;
+    size_t estimate;     /* the bytes that the sample stands for */
+    int64_t peak_before; /* the block was live at the peak if that has risen since */
 };
 
 enum { SAMPLER_FILTER_BITS = 14, SAMPLER_STACK_BITS = 12 };
@@ -42,6 +48,7 @@ struct sampler_tables {
     uint16_t filter[1 << SAMPLER_FILTER_BITS]; /* live samples by hash; small, to stay cached */
     struct sample_stack *stacks[1 << SAMPLER_STACK_BITS];
     struct sample_slot *slots[1 << SAMPLER_FILTER_BITS];
+    int64_t live, peak; /* the sum of the slots' estimates, and its greatest value */
 };
 
 /* sgipool-inspect copies all that this leads to out of the process, and reports from the copy. */

@@ -43,6 +43,29 @@ SCENARIO(one_plugin_after_another)
     CHECK(chdir("/") == 0 && raise(SIGUSR2) == 0);
 }
 
+#define STAGE(name)                                                                                \
+    __attribute__((noinline)) static void *name(size_t mib)                                        \
+    {                                                                                              \
+        return OPAQUE(malloc(mib * MIB));                                                          \
+    }
+STAGE(parse)
+STAGE(load)
+STAGE(sort)
+STAGE(write_out)
+
+/* The peak is of load's 32 MiB and sort's 48. Lower ones come before it and after it. */
+SCENARIO(a_batch_job)
+{
+    free(parse(64));
+    kept = load(32);
+    for (size_t mib = OPAQUE(46); mib <= 49; mib++) {
+        void *block = sort(mib == 49 ? 47 : mib);
+        CHECK(!realloc(OPAQUE(block), OPAQUE(PTRDIFF_MAX / 2)));
+        free(block);
+    }
+    kept = write_out(16);
+}
+
 SCENARIO(after_a_failed_realloc)
 {
     CHECK(!realloc(OPAQUE(&allocate_here)(), OPAQUE(PTRDIFF_MAX / 2)) && raise(SIGUSR2) == 0);

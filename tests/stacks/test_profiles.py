@@ -70,6 +70,17 @@ def test_a_limit_too_small_for_libcs_lines_keeps_the_programs(mib, tmp_path):
     assert line_of(NAMED, "the guilty line") in pprof("-top", "-lines", path)
 
 
+def test_the_profile_at_exit_shows_what_made_the_peak(tmp_path):
+    _, [*_, path] = profile(tmp_path, build(NAMED), "a_batch_job")
+
+    def flat(*options):
+        rows = re.findall(r"^ *(\S+)MB .* (\w+)$", pprof("-top", *options, path), re.MULTILINE)
+        return {name: round(float(size)) for size, name in rows}
+
+    assert flat("-sample_index=peak_space") == {"load": 32, "sort": 48}
+    assert flat() == {"load": 32, "write_out": 16}
+
+
 def test_pprof_estimates_agree_with_the_text_format(tmp_path):
     words = (build("oom/reported.c"), "two_leaks")
     succeed(*words, LIMIT="8G", SAMPLE="128K", PROFILE=tmp_path / "p.pprof")

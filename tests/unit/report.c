@@ -60,3 +60,36 @@ UNIT(estimates_follow_pprof)
     assert_int_equal(sampler_estimate(&(struct sample_row){.live_count = 1, .live_bytes = MIB}),
                      MIB);
 }
+
+enum { KINDS = 8, BLOCKS = 64 };
+
+static void note_peak(const struct sample_row *row, void *peaks)
+{
+    ((size_t *)peaks)[__builtin_ctzl(row->size_key / MIB)] += row->peak_estimate;
+}
+
+/* Each kind of block has a size, and so a row, of its own. The model copies all at each peak. */
+UNIT(the_peak_is_what_was_live_when_the_sum_was_greatest)
+{
+    static char blocks[BLOCKS];
+    unsigned seed = 1;
+    for (int round = 0; round < 20; round++) {
+        size_t live[KINDS] = {0}, at_peak[KINDS] = {0}, sum = 0, peak = 0;
+        bool is_held[BLOCKS] = {false};
+        sampler_start(1);
+        for (int step = 0; step < 100; step++) {
+            size_t block = (size_t)rand_r(&seed) % BLOCKS, size = MIB << block % KINDS;
+            if ((is_held[block] ^= true))
+                sampler_record(&blocks[block], size, NULL);
+            else
+                size = -sampler_forget(&blocks[block]).size;
+            live[block % KINDS] += size;
+            if ((sum += size) > peak)
+                memcpy(at_peak, live, sizeof live);
+            peak = max_size(peak, sum);
+            size_t found[KINDS] = {0};
+            sampler_each_row(note_peak, found);
+            assert_memory_equal(found, at_peak, sizeof found);
+        }
+    }
+}

@@ -108,6 +108,39 @@ def test_java(settings, tmp_path):
     assert succeed(need("java"), tmp_path / "Sum.java", **settings).stdout == "19900000\n"
 
 
+# Each makes 3 GB of garbage, and keeps as many of the last pieces of 100 kB as its argument says.
+CHURNERS = {
+    "Java": ("java", "Churn.java", "OutOfMemoryError: Java heap space", """
+        public class Churn {
+            public static void main(String[] words) {
+                byte[][] kept = new byte[Integer.parseInt(words[0])][];
+                for (int i = 0; i < 30000; i++) {
+                    kept[i % kept.length] = new byte[100000];
+                    java.nio.ByteBuffer.allocateDirect(200);
+                }
+            }
+        }"""),
+    "Node": ("node", "churn.js", "JavaScript heap out of memory", """
+        for (let i = 0, kept = []; i < 30000; i++) {
+            kept[i % process.argv[2]] = new Array(12500).fill(i);
+            Buffer.alloc(200);
+        }"""),
+}
+
+
+@pytest.mark.parametrize("runtime", CHURNERS)
+def test_a_runtime_with_the_cap_of_the_docs_manages_its_own_heap(runtime, tmp_path):
+    program, file, its_complaint, source = CHURNERS[runtime]
+    (tmp_path / file).write_text(source)
+    page = (ROOT / "docs/out-of-memory.md").read_text()
+    name, cap = re.search(rf'^\| {runtime} \| `(\w+)="(.*)"`', page, re.M).groups()
+    container = {"_JAVA_OPTIONS": "-XX:MaxRAM=1g"}
+    healthy, leaking = (run(need(program), tmp_path / file, kept, env={name: cap, **container},
+                            LIMIT="0.8G", OOM_HANDLER="exit") for kept in (2000, 30000))
+    assert healthy.returncode == 0, healthy.stderr
+    assert its_complaint in leaking.stdout + leaking.stderr and "sgipool" not in leaking.stderr
+
+
 @pytest.mark.slow
 def test_a_parallel_build_of_this_project(tmp_path):
     succeed("make", "-j8", "-C", ROOT, f"BUILD={tmp_path}", timeout=600)

@@ -6,13 +6,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-static struct object describe(const struct dl_phdr_info *info)
-{
-    const char *path = info->dlpi_name ?: "", *slash = strrchr(path, '/');
-    return (struct object){slash ? slash + 1 : path, info->dlpi_addr, info->dlpi_phdr,
-                           info->dlpi_phnum};
-}
-
 static const Elf64_Phdr *segment_at(const struct object *object, const void *address)
 {
     for (size_t i = 0; i < object->segment_count; i++) {
@@ -27,6 +20,45 @@ static const Elf64_Phdr *segment_at(const struct object *object, const void *add
 bool object_holds(const struct object *object, const void *address)
 {
     return segment_at(object, address);
+}
+
+static const Elf64_Phdr *segment_of_type(const struct object *object, Elf64_Word type)
+{
+    for (size_t i = 0; i < object->segment_count; i++)
+        if (object->segments[i].p_type == type)
+            return &object->segments[i];
+    return NULL;
+}
+
+static const Elf64_Dyn *dynamic_section(const struct object *object)
+{
+    static const Elf64_Dyn none = {DT_NULL, {0}};
+    const Elf64_Phdr *segment = segment_of_type(object, PT_DYNAMIC);
+    return segment ? (const Elf64_Dyn *)(object->bias + segment->p_vaddr) : &none;
+}
+
+/* The loader has added the bias to these addresses, unless the section is read-only. */
+static void *table_of(const struct object *object, const Elf64_Dyn *entry)
+{
+    char *address = (char *)entry->d_un.d_ptr;
+    return object_holds(object, address) ? address : address + object->bias;
+}
+
+static struct object describe(const struct dl_phdr_info *info)
+{
+    const char *path = info->dlpi_name ?: "", *slash = strrchr(path, '/');
+    struct object object = {.name = slash ? slash + 1 : path,
+                            .bias = info->dlpi_addr,
+                            .segments = info->dlpi_phdr,
+                            .segment_count = info->dlpi_phnum};
+    for (const Elf64_Dyn *entry = dynamic_section(&object); entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_GNU_HASH)
+            object.hash = table_of(&object, entry);
+        else if (entry->d_tag == DT_SYMTAB)
+            object.symbols = table_of(&object, entry);
+        else if (entry->d_tag == DT_STRTAB)
+            object.strings = table_of(&object, entry);
+    return object;
 }
 
 typedef bool object_test(const struct object *object, const void *argument);
@@ -56,38 +88,11 @@ struct object object_at(const void *address)
     return first_object(object_holds, address);
 }
 
-static const Elf64_Phdr *segment_of_type(const struct object *object, Elf64_Word type)
-{
-    for (size_t i = 0; i < object->segment_count; i++)
-        if (object->segments[i].p_type == type)
-            return &object->segments[i];
-    return NULL;
-}
-
-static const Elf64_Dyn *dynamic_section(const struct object *object)
-{
-    static const Elf64_Dyn none = {DT_NULL, {0}};
-    const Elf64_Phdr *segment = segment_of_type(object, PT_DYNAMIC);
-    return segment ? (const Elf64_Dyn *)(object->bias + segment->p_vaddr) : &none;
-}
-
-/* The loader has added the bias to these addresses, unless the section is read-only. */
-static void *dynamic_table(const struct object *object, Elf64_Sxword tag)
-{
-    for (const Elf64_Dyn *entry = dynamic_section(object); entry->d_tag != DT_NULL; entry++) {
-        char *address = (char *)entry->d_un.d_ptr;
-        if (entry->d_tag == tag)
-            return object_holds(object, address) ? address : address + object->bias;
-    }
-    return NULL;
-}
-
 static bool needs(const struct object *object, const void *prefix)
 {
-    const char *strings = dynamic_table(object, DT_STRTAB);
     for (const Elf64_Dyn *entry = dynamic_section(object); entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == DT_NEEDED && strings &&
-            strncmp(strings + entry->d_un.d_val, prefix, strlen(prefix)) == 0)
+        if (entry->d_tag == DT_NEEDED &&
+            strncmp(object->strings + entry->d_un.d_val, prefix, strlen(prefix)) == 0)
             return true;
     return false;
 }
@@ -107,9 +112,8 @@ struct gnu_hash {
  * its versions. */
 static Elf64_Sym *find_symbol(const struct object *object, const char *name, Elf64_Sym *previous)
 {
-    const struct gnu_hash *table = dynamic_table(object, DT_GNU_HASH);
-    Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
-    const char *strings = dynamic_table(object, DT_STRTAB);
+    const struct gnu_hash *table = object->hash;
+    Elf64_Sym *symbols = object->symbols;
     const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
     const uint32_t *chains = buckets + table->bucket_count;
     uint32_t hash = 5381;
@@ -118,7 +122,7 @@ static Elf64_Sym *find_symbol(const struct object *object, const char *name, Elf
     for (uint32_t index = buckets[hash % table->bucket_count]; index; index++) {
         uint32_t link = chains[index - table->first_symbol];
         if ((link | 1) == (hash | 1) && (!previous || &symbols[index] > previous) &&
-            strcmp(strings + symbols[index].st_name, name) == 0)
+            strcmp(object->strings + symbols[index].st_name, name) == 0)
             return &symbols[index];
         if (link & 1)
             break;
@@ -128,8 +132,7 @@ static Elf64_Sym *find_symbol(const struct object *object, const char *name, Elf
 
 void *object_symbol(const struct object *object, const char *name)
 {
-    const Elf64_Sym *symbol =
-        dynamic_table(object, DT_GNU_HASH) ? find_symbol(object, name, NULL) : NULL;
+    const Elf64_Sym *symbol = object->hash ? find_symbol(object, name, NULL) : NULL;
     return symbol && symbol->st_value ? (void *)(object->bias + symbol->st_value) : NULL;
 }
 
@@ -144,19 +147,33 @@ struct object object_of_libc(void)
     return first_object(defines, "__ctype_get_mb_cur_max");
 }
 
-/* An object with only the older kind of hash table may define anything. */
-static bool may_define(const struct object *object, const void *name)
+struct inquiry {
+    const char *const *names;
+    size_t count;
+    const struct object *ignored;
+    uint64_t *found;
+};
+
+/* An object with only the older kind of hash table may define anything, unless it is the vDSO. */
+static bool note_definitions(const struct object *object, const void *argument)
 {
-    if (object_holds(object, may_define))
+    const struct inquiry *inquiry = argument;
+    if (object_holds(object, note_definitions) ||
+        (inquiry->ignored && object->segments == inquiry->ignored->segments) ||
+        strncmp(object->name, "linux-", strlen("linux-")) == 0)
         return false;
-    if (!dynamic_table(object, DT_GNU_HASH))
-        return strncmp(object->name, "linux-", strlen("linux-")) != 0; /* but not the vDSO */
-    return find_symbol(object, name, NULL);
+    for (size_t i = 0; i < inquiry->count; i++)
+        if (!object->hash || find_symbol(object, inquiry->names[i], NULL))
+            *inquiry->found |= (uint64_t)1 << i;
+    return false;
 }
 
-bool object_may_define(const char *name)
+uint64_t object_others_may_define(const char *const *names, size_t count,
+                                  const struct object *ignored)
 {
-    return first_object(may_define, name).segments;
+    uint64_t found = 0;
+    first_object(note_definitions, &(struct inquiry){names, count, ignored, &found});
+    return found;
 }
 
 #ifdef __aarch64__
@@ -206,12 +223,12 @@ static int loaded_protection(const struct object *object, const Elf64_Phdr *segm
 /* Where a segment holds both, linkers put the dynamic tables before the code. */
 static bool is_before_code(const struct object *object, const Elf64_Phdr *segment, uintptr_t end)
 {
-    static const Elf64_Sxword tags[] = {DT_STRTAB, DT_RELA, DT_JMPREL};
-    for (size_t i = 0; i < COUNT_OF(tags); i++) {
-        const void *table = dynamic_table(object, tags[i]);
-        if (segment_at(object, table) == segment && end <= (uintptr_t)table)
-            return true;
-    }
+    for (const Elf64_Dyn *entry = dynamic_section(object); entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_STRTAB || entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL) {
+            const void *table = table_of(object, entry);
+            if (segment_at(object, table) == segment && end <= (uintptr_t)table)
+                return true;
+        }
     return false;
 }
 
@@ -243,8 +260,8 @@ static bool protect(struct pages pages, int protection)
 bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count)
 {
-    const Elf64_Phdr *segment = segment_at(object, dynamic_table(object, DT_SYMTAB));
-    if (!segment || !dynamic_table(object, DT_GNU_HASH))
+    const Elf64_Phdr *segment = segment_at(object, object->symbols);
+    if (!segment || !object->hash)
         return false;
     struct pages pages = pages_of_symbols(object, definitions, count);
     if (!pages.end)

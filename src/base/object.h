@@ -10,6 +10,9 @@ struct object {
     uintptr_t bias;
     const Elf64_Phdr *segments;
     size_t segment_count;
+    const struct gnu_hash *hash; /* NULL if it has only the older kind of table */
+    Elf64_Sym *symbols;
+    const char *strings;
 };
 
 struct definition {
@@ -28,8 +31,10 @@ bool object_is_needed(const char *prefix);
 /* The address of a plain function or variable that the object itself defines, or NULL. */
 void *object_symbol(const struct object *object, const char *name);
 
-/* False if no other object defines the symbol. */
-bool object_may_define(const char *name);
+/* A bit for each of up to 64 names, clear if no object defines it but ours and ignored, which may
+ * be NULL. */
+uint64_t object_others_may_define(const char *const *names, size_t count,
+                                  const struct object *ignored);
 
 /* Changes what later look-ups of these symbols find in the object. False if it cannot. */
 bool object_redefine(const struct object *object, const struct definition *definitions,

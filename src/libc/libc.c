@@ -32,8 +32,11 @@ int libc_describe_nothing(int options, FILE *stream)
 /* What follows the prefix, if the text starts with it. */
 static const char *after(const char *text, const char *prefix)
 {
-    return text && prefix && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix)
-                                                                        : NULL;
+    if (!text || !prefix)
+        return NULL;
+    for (; *prefix && *text == *prefix; prefix++)
+        text++;
+    return *prefix ? NULL : text;
 }
 
 const char *libc_tunable(char *const *environment, const char *name, const char *alias)

@@ -14,7 +14,7 @@ void *next_definition(const char *name)
 
 void *next_definition_if_any(const char *name)
 {
-    return object_may_define(name) ? next_definition(name) : NULL;
+    return object_others_may_define(&name, 1, NULL) ? next_definition(name) : NULL;
 }
 
 /* As the dependency of another library we may come after libc, and then interpose nothing. */

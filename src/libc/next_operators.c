@@ -38,11 +38,13 @@ static bool is_ours(const struct object *self, const char *name)
 
 void next_bind_operators(const struct object *self)
 {
-    if (!next_definition_if_any(names[NEW]) && withdraw(self))
+    uint64_t defined = object_others_may_define(names, OPERATOR_FORMS, NULL);
+    for (size_t form = 0; form < OPERATOR_FORMS; form++)
+        next[form] = defined >> form & 1 ? next_definition(names[form]) : NULL;
+    if (!next[NEW] && withdraw(self))
         return;
     bool plain = is_ours(self, "malloc") && is_ours(self, "free");
     for (size_t form = 0; form < OPERATOR_FORMS; form++) {
-        next[form] = next_definition_if_any(names[form]);
         struct object object = object_at(next[form]);
         plain &= is_ours(self, names[form]) && (!next[form] || is_runtime(&object));
     }

@@ -5,7 +5,7 @@
 void next_redirect_libc(const struct object *self)
 {
     static const char *const family[] = {
-        "malloc", "free", "calloc", "realloc", "memalign", "aligned_alloc", "posix_memalign",
+        "free", "malloc", "calloc", "realloc", "memalign", "aligned_alloc", "posix_memalign",
         "valloc", "pvalloc", "malloc_trim", "malloc_usable_size", "mallopt", "mallinfo",
         "mallinfo2", "malloc_stats", "malloc_info",
         /* Not every glibc has a default version of the next three. They follow free. */
@@ -16,10 +16,13 @@ void next_redirect_libc(const struct object *self)
     struct object real = object_of_libc();
     struct definition ours[COUNT_OF(family)];
     size_t count = 0;
+    uint64_t contested = object_others_may_define(family, second_names, &real);
     /* Such a wrapper would look libc's function up and call us in a circle. */
-    for (size_t i = 0; i < (libc.kind == LIBC_GLIBC ? COUNT_OF(family) : second_names); i++)
-        if (i >= second_names ||
-            object_holds(&real, next_definition_if_any(i < follow_free ? family[i] : "free")))
+    for (size_t i = 0; i < (libc.kind == LIBC_GLIBC ? COUNT_OF(family) : second_names); i++) {
+        size_t leader = i >= follow_free && i < second_names ? 0 : i;
+        if (!(contested >> leader & 1) ||
+            object_holds(&real, next_definition_if_any(family[leader])))
             ours[count++] = (struct definition){family[i], object_symbol(self, family[i])};
+    }
     object_redefine(&real, ours, count);
 }

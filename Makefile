@@ -38,7 +38,7 @@ endif
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 
 .PHONY: all checked clean
-all: $(BUILD)/libsgipool.so $(BUILD)/libsgipool.a $(BUILD)/sgipool-compare
+all: $(BUILD)/libsgipool.so $(BUILD)/libsgipool.a $(BUILD)/sgipool-inspect $(BUILD)/sgipool-compare
 
 # musl-gcc hides all of the machine's headers, and with them the kernel's.
 $(BUILD)/kernel:
@@ -59,6 +59,9 @@ $(BUILD)/libsgipool.a: $(call objects,$(STATIC_ONLY) $(CORE))
 	$(CC) -r -nostdlib $^ -o $(BUILD)/obj/sgipool.o
 	$(OBJCOPY) --localize-hidden $(BUILD)/obj/sgipool.o
 	$(AR) rcs $@ $(BUILD)/obj/sgipool.o
+
+$(BUILD)/sgipool-inspect: $(call objects,$(sort $(wildcard inspect/*.c)) src/base/parse.c)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@
 
 $(BUILD)/sgipool-measure: scripts/measure.c
 	@mkdir -p $(@D)

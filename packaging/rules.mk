@@ -26,9 +26,10 @@ install: all
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libsgipool.so'
 	install -m 644 $(BUILD)/libsgipool.a '$(DESTDIR)$(LIBDIR)'
 	install -m 644 $(addprefix include/,$(HEADERS)) '$(DESTDIR)$(INCLUDEDIR)'
+	install -m 755 $(BUILD)/sgipool-inspect '$(DESTDIR)$(BINDIR)'
 	install -m 755 $(BUILD)/sgipool-measure '$(DESTDIR)$(LIBEXECDIR)'
 	install -D -m 644 -t '$(DESTDIR)$(LIBEXECDIR)/sgipool_comparison' $(COMPARE_MODULES)
-	install -m 644 packaging/sgipool-compare.1 '$(DESTDIR)$(MANDIR)/man1'
+	install -m 644 packaging/sgipool-compare.1 packaging/sgipool-inspect.1 '$(DESTDIR)$(MANDIR)/man1'
 	install -m 644 packaging/sgipool.7 '$(DESTDIR)$(MANDIR)/man7'
 	for file in $(DESCRIPTIONS); do \
 		sed -e 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
@@ -47,6 +48,7 @@ uninstall:
 	rm -f $(foreach name,$(LIBRARY) $(SONAME) libsgipool.so libsgipool.a $(DESCRIPTIONS), \
 		'$(DESTDIR)$(LIBDIR)/$(name)') $(foreach name,$(HEADERS),'$(DESTDIR)$(INCLUDEDIR)/$(name)') \
 		'$(DESTDIR)$(BINDIR)/sgipool-compare' '$(DESTDIR)$(LIBEXECDIR)/sgipool-measure' \
+		'$(DESTDIR)$(BINDIR)/sgipool-inspect' '$(DESTDIR)$(MANDIR)/man1/sgipool-inspect.1' \
 		'$(DESTDIR)$(MANDIR)/man1/sgipool-compare.1' '$(DESTDIR)$(MANDIR)/man7/sgipool.7'
 	$(REFRESH_CACHE)
 

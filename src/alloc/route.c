@@ -50,6 +50,8 @@ static NOINLINE void end_countdown(struct request *request, struct sgipool_list 
         size_t gap = sampler_draw_gap();
         period = min_size(period, (gap - 1) / list->size);
         list->sample_at = (uint32_t)min_size(gap - period * list->size, UINT32_MAX);
+    } else {
+        list->sample_at = 0;
     }
     list_restart_countdown(list, (uint16_t)period);
 }
@@ -73,6 +75,8 @@ static void count(struct request *request)
         struct sgipool_list *list = list_get(request->thread, request->list);
         if (UNLIKELY(!sgipool_count_down(&list->countdown)))
             end_countdown(request, list);
+        else if (sampler_is_on() && !list->sample_at) /* the countdown is older than the sampling */
+            request->sampled = sampler_draw_gap() <= request->size;
         return;
     }
     request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;

@@ -14,7 +14,6 @@
 #define PREFIX "SGIPOOL_"
 #define DEFAULT_SAMPLE (512 * KIB)
 #define SAMPLE_UNSET SIZE_MAX
-#define LEAST_SAMPLE 16
 #define LEAST_LIMIT MIB
 #define DEFAULT_PURGE_DELAY_MS 1000
 #define INTERVAL_UNSET UINT64_MAX
@@ -159,7 +158,7 @@ static bool read_sample(char *value)
     settings.sample = parse_is_on(value) ? DEFAULT_SAMPLE : 0;
     return parse_is_on(value) || parse_is_off(value) ||
            (parse_size(value, &settings.sample) && settings.sample >= LEAST_SAMPLE &&
-            settings.sample <= 1024 * MIB);
+            settings.sample <= GREATEST_SAMPLE);
 }
 
 static bool read_signal(char *value)

@@ -11,6 +11,7 @@
 #include "report/growth.h"
 #include "report/interval.h"
 #include "report/listener.h"
+#include "report/mailbox.h"
 #include "report/metrics.h"
 #include "report/profile.h"
 #include "report/rss_parts.h"
@@ -312,6 +313,7 @@ void report_after_fork_in_child(void)
 {
     output_after_fork_in_child();
     output_turn_after_fork_in_child();
+    mailbox_after_fork_in_child();
     profiled_a_failure = false;
     if (space)
         growth_forget(&space->growth);

@@ -1,7 +1,6 @@
 #include "report/stats.h"
 
 #include "base/output.h"
-#include "base/settings.h"
 #include "report/rss_parts.h"
 
 #include <inttypes.h>
@@ -41,6 +40,24 @@ static void add_shares(struct text *text, const char *label, uint64_t pool, uint
               label, pool + libc, pool, pooled / 10, pooled % 10, libc);
 }
 
+/* Requests are counted only with SGIPOOL_STATS. */
+static void add_classes(struct text *text, const struct sgipool_stats *stats)
+{
+    text_add(text, "  %6s", "size");
+    if (settings.stats)
+        text_add(text, " %14s", "requests");
+    text_line(text, " %12s %8s", "live blocks", "chunks");
+    for (size_t i = 0; i < stats->class_count; i++) {
+        const struct sgipool_class_stats *row = &stats->classes[i];
+        if (!row->requests && !row->chunks)
+            continue;
+        text_add(text, "  %6zu", row->block_size);
+        if (settings.stats)
+            text_add(text, " %14" PRIu64, row->requests);
+        text_line(text, " %12zu %8zu", row->live_blocks, row->chunks);
+    }
+}
+
 static void add_text(struct text *text, const struct rss_parts *parts, const char *occasion)
 {
     const struct sgipool_stats *stats = &parts->figures.stats;
@@ -48,8 +65,10 @@ static void add_text(struct text *text, const struct rss_parts *parts, const cha
     if (strcmp(occasion, "exit") != 0)
         text_add(text, " at the %s", occasion);
     text_end_line(text);
-    add_shares(text, "requests", stats->pool_requests, stats->libc_requests);
-    add_shares(text, "bytes", parts->figures.pool_bytes, parts->figures.libc_bytes);
+    if (settings.stats) {
+        add_shares(text, "requests", stats->pool_requests, stats->libc_requests);
+        add_shares(text, "bytes", parts->figures.pool_bytes, parts->figures.libc_bytes);
+    }
     text_line(text,
               "  pool      " MIB_FORMAT " MiB live, " MIB_FORMAT " resident, " MIB_FORMAT
               " at the peak, " MIB_FORMAT " given back",
@@ -62,13 +81,7 @@ static void add_text(struct text *text, const struct rss_parts *parts, const cha
     text_line(text, "  OOM       %" PRIu64 " events, %" PRIu64 " failed", stats->oom_events,
               stats->oom_failures);
     add_hint(text, stats->pool_requests + stats->libc_requests);
-    text_line(text, "  %6s %14s %12s %8s", "size", "requests", "live blocks", "chunks");
-    for (size_t i = 0; i < stats->class_count; i++) {
-        const struct sgipool_class_stats *row = &stats->classes[i];
-        if (row->requests || row->chunks)
-            text_line(text, "  %6zu %14" PRIu64 " %12zu %8zu", row->block_size, row->requests,
-                      row->live_blocks, row->chunks);
-    }
+    add_classes(text, stats);
 }
 
 static void add_number(struct text *text, const char *key, uint64_t value)
@@ -118,11 +131,15 @@ static void add_json(struct text *text, const struct rss_parts *parts, const cha
     text_line(text, "]}");
 }
 
-void stats_write(struct text *text, const char *occasion)
+void stats_write_as(enum stats_format format, struct text *text, const char *occasion)
 {
-    if (!settings.stats)
-        return;
     struct rss_parts parts;
     rss_parts_read(&parts);
-    (settings.stats == STATS_JSON ? add_json : add_text)(text, &parts, occasion);
+    (format == STATS_JSON ? add_json : add_text)(text, &parts, occasion);
+}
+
+void stats_write(struct text *text, const char *occasion)
+{
+    if (settings.stats)
+        stats_write_as(settings.stats, text, occasion);
 }

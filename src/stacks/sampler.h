@@ -51,7 +51,6 @@ struct sampler_tables {
     int64_t live, peak; /* the sum of the slots' estimates, and its greatest value */
 };
 
-/* sgipool-inspect copies all that this leads to out of the process, and reports from the copy. */
 struct sampler {
     uint16_t *filter; /* the tables', or NULL while sampling is off */
     size_t rate;      /* the mean gap between the tables' samples, in bytes */

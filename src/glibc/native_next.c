@@ -35,11 +35,14 @@ void native_complete(struct libc_functions *found)
     FIND_SECOND(memalign);
 }
 
-/* With memory tagging, pointers are no plain addresses. */
+/* With memory tagging, pointers are no plain addresses. Valgrind takes over glibc's functions where
+ * they lie, and gives this block of one byte no more. */
 void native_classify(struct libc_functions *found, void *block)
 {
     if (&free_hook && free_hook)
         found->wants_every_block = true;
+    else if ((uintptr_t)block >> 56 || found->malloc_usable_size(block) == 1)
+        found->kind = LIBC_SIZED;
     else
-        found->kind = (uintptr_t)block >> 56 ? LIBC_SIZED : LIBC_GLIBC;
+        found->kind = LIBC_GLIBC;
 }

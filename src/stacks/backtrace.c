@@ -31,10 +31,19 @@ struct site {
 
 static struct site *sites[1 << SITE_BITS];
 
-/* Pages that lay in no module, such as a JIT's. A library may come to lie there later. */
+enum stray { STRAY_NOT, STRAY_UNREADABLE, STRAY_GENERATED, STRAY_TRAMPOLINE };
+
+/* Pages that lay in no module, each with its kind added. Something else may come to lie there. */
 static uintptr_t strays[1 << STRAY_BITS];
-/* Stands for every address in them, since such code comes and goes. */
-static const struct site stray_site = {.tag = MODULE_TAG_NONE};
+
+/* One site stands for every address in such a page, since generated code comes and goes. */
+static const struct site *stray_site(enum stray kind)
+{
+    static const struct site generated = {.tag = MODULE_TAG_NONE};
+    static const struct site trampoline = {.tag = MODULE_TAG_NONE,
+                                           .rule = {RULE_FROM_SP, 16, OFFSET_UNCHANGED, -8}};
+    return kind == STRAY_GENERATED ? &generated : kind == STRAY_TRAMPOLINE ? &trampoline : NULL;
+}
 
 struct span {
     uintptr_t low, high;
@@ -129,7 +138,7 @@ ALWAYS_INLINE struct site **sites_of(uintptr_t pc)
 
 struct lesson {
     uintptr_t pc;
-    bool is_stray;
+    enum stray stray;
     struct site *site;
 };
 
@@ -139,6 +148,20 @@ static bool is_signal_return(uintptr_t pc)
 #ifdef __aarch64__
     const uint64_t mov_x8_sigreturn_and_svc = 0xd4000001d2801168;
     return probe_matches(pc, &mov_x8_sigreturn_and_svc, sizeof mov_x8_sigreturn_and_svc);
+#else
+    (void)pc;
+    return false;
+#endif
+}
+
+/* Python calls each function through a copy of this code. Its other forms keep a frame pointer. */
+static bool is_in_bare_trampoline(uintptr_t pc)
+{
+#ifdef __x86_64__
+    /* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
+    static const uint8_t code[] = {0x48, 0x83, 0xec, 8, 0xff, 0xd1, 0x48, 0x83, 0xc4, 8, 0xc3};
+    const size_t up_to_return = 6;
+    return probe_matches(pc - up_to_return, code, sizeof code);
 #else
     (void)pc;
     return false;
@@ -156,8 +179,11 @@ static void add_site(void *data)
         return;
     if (site.rule.kind == RULE_NONE && is_signal_return(site.pc))
         site.rule.kind = RULE_SIGNAL;
-    lesson->is_stray = !site.module && site.rule.kind == RULE_NONE;
-    if (lesson->is_stray || !(lesson->site = table_memory_alloc(sizeof site)))
+    if (!site.module && site.rule.kind == RULE_NONE)
+        lesson->stray = !probe_is_readable(site.pc)      ? STRAY_UNREADABLE
+                        : is_in_bare_trampoline(site.pc) ? STRAY_TRAMPOLINE
+                                                         : STRAY_GENERATED;
+    if (lesson->stray || !(lesson->site = table_memory_alloc(sizeof site)))
         return;
     *lesson->site = site;
     PREPEND(*sites_of(site.pc), lesson->site) {}
@@ -188,16 +214,17 @@ static void run_on_spare_stack(void (*job)(void *data), void *data)
 
 static NOINLINE const struct site *learn_site(uintptr_t pc)
 {
-    uintptr_t page = pc / PROBE_PAGE, *stray = &strays[scramble(page) >> (64 - STRAY_BITS)];
+    uintptr_t page = pc - pc % PROBE_PAGE, *entry = &strays[scramble(page) >> (64 - STRAY_BITS)];
+    uintptr_t known = PEEK(*entry) ^ page;
     if (!page)
         return NULL;
-    if (PEEK(*stray) == page && os_draw() >> (64 - STRAY_RETRY_BITS))
-        return &stray_site;
+    if (known < PROBE_PAGE && os_draw() >> (64 - STRAY_RETRY_BITS))
+        return stray_site(known);
     struct lesson lesson = {.pc = pc};
     run_on_spare_stack(add_site, &lesson);
-    if (lesson.is_stray || PEEK(*stray) == page)
-        POKE(*stray, lesson.is_stray ? page : 0);
-    return lesson.is_stray ? &stray_site : lesson.site;
+    if (lesson.stray || known < PROBE_PAGE)
+        POKE(*entry, lesson.stray ? page + lesson.stray : 0);
+    return lesson.stray ? stray_site(lesson.stray) : lesson.site;
 }
 
 ALWAYS_INLINE const struct site *find_site(struct checked *checked, uintptr_t pc)
@@ -260,38 +287,18 @@ ALWAYS_INLINE bool step(struct checked *checked, const struct site *site, struct
     return now->pc;
 }
 
-/* Python calls each function through a copy of this code. Its other forms keep a frame pointer. */
-static bool is_in_bare_trampoline(uintptr_t pc)
-{
-#ifdef __x86_64__
-    /* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
-    static const uint8_t code[] = {0x48, 0x83, 0xec, 8, 0xff, 0xd1, 0x48, 0x83, 0xc4, 8, 0xc3};
-    const size_t up_to_return = 6;
-    return probe_matches(pc - up_to_return, code, sizeof code);
-#else
-    (void)pc;
-    return false;
-#endif
-}
-
 /* The step for code without a table. The frame pointer leads to the caller's, with the return
  * address above it. Code that keeps none may have anything in that register. */
-static NOINLINE bool guess_step(struct checked *checked, struct registers *now)
+ALWAYS_INLINE bool guess_step(struct checked *checked, struct registers *now)
 {
-    const uintptr_t word = sizeof(uintptr_t);
-    uintptr_t frame = now->sp;
-    if (!is_in_bare_trampoline(now->pc)) {
-        if (now->sp < own_stack.low || now->fp < now->sp)
-            return false;
-        checked->readable = own_stack;
-        checked->has_guessed = true;
-        frame = now->fp;
-        now->fp = read_stack(checked, frame);
-    }
-    now->pc = strip_signature(read_stack(checked, frame + word));
-    now->sp = frame + 2 * word;
-    now->link = 0;
-    return probe_is_readable(now->pc);
+    uintptr_t frame = now->fp;
+    if (now->sp < own_stack.low || frame < now->sp)
+        return false;
+    checked->readable = own_stack;
+    checked->has_guessed = true;
+    *now = (struct registers){strip_signature(read_stack(checked, frame + sizeof frame)),
+                              frame + 2 * sizeof frame, read_stack(checked, frame), 0};
+    return now->pc;
 }
 
 /* A made-up address in the bits of a tag would be taken for a module's. */
@@ -303,8 +310,10 @@ size_t backtrace_from(const void *caller, uintptr_t addresses[BACKTRACE_DEPTH])
     probe_mute_valgrind(1);
     for (size_t steps = 0; steps < MOST_STEPS && !(now.pc & MODULE_TAG_MASK); steps++) {
         const struct site *site = find_site(&checked, now.pc);
+        if (UNLIKELY(!site) && checked.has_guessed)
+            break;
         if (depth || !caller || now.pc == (uintptr_t)caller) {
-            if (UNLIKELY(site == &stray_site)) {
+            if (UNLIKELY(site && site->tag == MODULE_TAG_NONE)) {
                 depth = after_generated ?: depth;
                 after_generated = depth + 1;
             }
@@ -312,12 +321,9 @@ size_t backtrace_from(const void *caller, uintptr_t addresses[BACKTRACE_DEPTH])
         }
         if (!site || depth == BACKTRACE_DEPTH)
             break;
-        if (LIKELY(step(&checked, site, &now)))
-            continue;
-        struct registers guess = now; /* a copy, so that now stays in registers */
-        if (site->function || site->rule.kind != RULE_NONE || !guess_step(&checked, &guess))
+        if (UNLIKELY(!step(&checked, site, &now)) &&
+            (site->function || site->rule.kind != RULE_NONE || !guess_step(&checked, &now)))
             break;
-        now = guess;
     }
     probe_mute_valgrind(-1);
     if (!depth && caller)

@@ -114,7 +114,7 @@ SCENARIO(code_made_at_run_time)
     static const uint32_t code[] = {0xa9bf7bfd, 0xaa0103fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
 #endif
     char *page = memcpy(map_between_guards(GUARD) - sizeof code, code, sizeof code);
-    CHECK(mprotect(page + sizeof code - GUARD, GUARD, PROT_EXEC) == 0);
+    CHECK(mprotect(page + sizeof code - GUARD, GUARD, PROT_READ | PROT_EXEC) == 0);
     __builtin___clear_cache(page, page + sizeof code);
     uint64_t seed = 1;
     volatile uintptr_t frames[64];

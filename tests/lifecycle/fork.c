@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 static void (*early_handler)(void);
@@ -195,10 +196,21 @@ SCENARIO(from_a_signal_handler)
 enum { CROWD = 12 };
 static pthread_barrier_t together;
 
+static pid_t crowd_ids[CROWD];
+
+/* Also for a detached thread, and with no call of the allocator. */
+static void await_end(pid_t thread)
+{
+    while (syscall(SYS_tgkill, getpid(), thread, 0) == 0)
+        usleep(100);
+}
+
 static void *leave_in_turn(void *place)
 {
+    crowd_ids[(uintptr_t)place] = (pid_t)syscall(SYS_gettid);
     pthread_barrier_wait(&together);
-    usleep(10000 * (uintptr_t)place);
+    if (place)
+        await_end(crowd_ids[(uintptr_t)place - 1]);
     return NULL;
 }
 
@@ -218,31 +230,30 @@ static void *check_own_list(void *place)
     return NULL;
 }
 
-static void run_crowd(uintptr_t count, void *(*life)(void *), int (*end)(pthread_t))
+static void run_crowd(uintptr_t count, void *(*life)(void *), bool is_detached)
 {
     pthread_t threads[CROWD];
-    pthread_barrier_init(&together, NULL, count);
-    for (uintptr_t place = 0; place < count; place++)
+    pthread_barrier_init(&together, NULL, count + 1);
+    for (uintptr_t place = 0; place < count; place++) {
         threads[place] = start_thread(life, (void *)place);
-    for (uintptr_t place = 0; place < count; place++)
-        end(threads[place]);
-}
-
-static int await(pthread_t thread)
-{
-    return pthread_join(thread, NULL);
+        if (is_detached)
+            pthread_detach(threads[place]);
+    }
+    pthread_barrier_wait(&together);
+    for (uintptr_t place = 0; place < count && !is_detached; place++)
+        join(threads[place]);
 }
 
 /* A detached thread frees older threads' tables after its key destructors. If that is its first
  * call, it leaves our key set on a stack that a later thread takes over. */
 SCENARIO(stacks_that_detached_threads_left)
 {
-    run_crowd(CROWD, leave_in_turn, pthread_detach);
-    usleep(400000);
+    run_crowd(CROWD, leave_in_turn, true);
+    await_end(crowd_ids[CROWD - 1]);
     pid_t child = fork();
     if (child == 0) {
-        run_crowd(4, leave_in_turn, await);
-        run_crowd(CROWD, check_own_list, await);
+        run_crowd(4, leave_in_turn, false);
+        run_crowd(CROWD, check_own_list, false);
         _exit(0);
     }
     check_child(child);

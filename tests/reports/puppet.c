@@ -1,5 +1,5 @@
 /* A service that does what its input says, a "VERB NUMBER" to a line, and answers each line with
- * its pid. With the checked library, time passes only when it is told to. */
+ * its pid. It needs the checked library, whose time then passes only when it is told to. */
 #include "check.h"
 
 #include <dlfcn.h>
@@ -10,11 +10,11 @@
 
 #define SITE __attribute__((noinline)) static
 
-static uint64_t unused_clock, *clock_ms;
+static uint64_t *clock_ms;
 
 static void stop_the_clock(void)
 {
-    clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock") ?: &unused_clock;
+    CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
     *clock_ms = 1000000;
 }
 

@@ -1,6 +1,25 @@
 /* The whole malloc family, with sizes up to 4 MiB. Threads trade blocks, exit and are replaced,
- * while the main thread forks and trims. Arguments: SEED THREADS_IN_ALL */
+ * while the main thread forks, trims and reads figures. Arguments: SEED THREADS_IN_ALL */
 #include "check.h"
+
+/* C++'s operators and glibc's second names, whose blocks are malloc's. */
+void *operator_new(size_t size) __asm__("_Znwm");
+void *operator_new_array(size_t size) __asm__("_Znam");
+void operator_delete(void *block) __asm__("_ZdlPv");
+void operator_delete_array(void *block) __asm__("_ZdaPv");
+void operator_delete_sized(void *block, size_t size) __asm__("_ZdlPvm");
+void operator_delete_array_sized(void *block, size_t size) __asm__("_ZdaPvm");
+void *second_malloc(size_t size) __asm__("__libc_malloc");
+void *second_calloc(size_t count, size_t size) __asm__("__libc_calloc");
+void *second_realloc(void *block, size_t size) __asm__("__libc_realloc");
+void *second_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
+void second_free(void *block) __asm__("__libc_free");
+
+#define ANY(random, first, ...)                                                                    \
+    ({                                                                                             \
+        __typeof__(first) *choices[] = {first, __VA_ARGS__};                                       \
+        choices[pick(random, sizeof choices / sizeof *choices)];                                   \
+    })
 
 enum { THREADS = 8, SLOTS = 512, STEPS = 1500, STRIDE = 1021 };
 
@@ -46,7 +65,7 @@ static void *allocate_aligned(size_t size, uint64_t *random)
 {
     size_t way = pick(random, 5);
     size_t alignment = way < 3 ? 16UL << pick(random, 10) : (size_t)getpagesize();
-    void *block = way == 1   ? memalign(alignment, size)
+    void *block = way == 1   ? ANY(random, second_memalign, memalign)(alignment, size)
                   : way == 2 ? aligned_alloc(alignment, size)
                   : way == 3 ? valloc(size)
                   : way == 4 ? pvalloc(size)
@@ -60,25 +79,30 @@ static struct item allocate(uint64_t *random)
 {
     size_t size = pick_size(random), way = pick(random, 4);
     unsigned char *block = way == 0   ? allocate_aligned(size, random)
-                           : way == 1 ? calloc(1, size)
-                                      : malloc(size);
+                           : way == 1 ? ANY(random, second_calloc, calloc)(1, size)
+                           : way == 2
+                               ? ANY(random, second_malloc, operator_new, operator_new_array)(size)
+                               : malloc(size);
     if (block && way == 1)
         verify((struct item){block, size, 0}, size);
     return mark(block, size, random);
 }
 
-static void release(struct item *item)
+static void release(struct item *item, uint64_t *random)
 {
     if (item->block)
         verify(*item, item->size);
-    free(item->block);
+    if (pick(random, 4))
+        ANY(random, second_free, free, operator_delete, operator_delete_array)(item->block);
+    else
+        ANY(random, operator_delete_sized, operator_delete_array_sized)(item->block, item->size);
     item->block = NULL;
 }
 
 static void resize(struct item *item, uint64_t *random)
 {
     size_t size = pick(random, 2) ? pick_size(random) : item->size + pick(random, item->size / 4);
-    CHECK(item->block = realloc(item->block, size));
+    CHECK(item->block = ANY(random, second_realloc, realloc)(item->block, size));
     verify(*item, size);
     *item = mark(item->block, size, random);
 }
@@ -94,7 +118,7 @@ static void trade(uint64_t *random, size_t steps)
         else if (pick(random, 2))
             resize(&slots[slot], random);
         else
-            release(&slots[slot]);
+            release(&slots[slot], random);
         __atomic_store_n(&is_taken[slot], false, __ATOMIC_RELEASE);
     }
 }
@@ -111,8 +135,15 @@ static void *work(void *number)
     return NULL;
 }
 
+static void ask_for_figures(void)
+{
+    CHECK(mallinfo2().arena && mallopt(M_PERTURB, 0) && malloc_info(0, stderr) == 0);
+    malloc_stats();
+}
+
 static void disturb(uint64_t seed)
 {
+    ask_for_figures();
     malloc_trim(0);
     pid_t child = fork();
     if (child == 0) {
@@ -129,6 +160,7 @@ SCENARIO(family)
 {
     pthread_t threads[THREADS];
     size_t count = number_argument(1);
+    CHECK(stderr = fopen("/dev/null", "w")); /* sanitizers write to the descriptor */
     for (size_t born = 0; born < count + THREADS; born++) {
         if (born >= THREADS)
             join(threads[born % THREADS]);
@@ -137,6 +169,7 @@ SCENARIO(family)
         if (born % THREADS == THREADS - 1)
             disturb(born);
     }
+    uint64_t random = number_argument(0);
     for (size_t slot = 0; slot < SLOTS; slot++)
-        release(&slots[slot]);
+        release(&slots[slot], &random);
 }

@@ -1,12 +1,16 @@
 /* Takes the place of libc/next.c in a program where our malloc has another name, because a
  * sanitizer has that one. The ledger gets glibc's own allocator, from behind the sanitizer's. */
 #include "alloc/route.h"
+#include "libc/next.h"
 
 #include <dlfcn.h>
 #include <gnu/lib-names.h>
 #include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-struct libc_functions libc;
+struct libc_functions libc, next_second_names;
+bool next_operators_are_plain;
 static struct libc_functions real;
 
 /* ThreadSanitizer cannot see the arena's lock, which orders a block's free before its reuse. */
@@ -67,6 +71,9 @@ __attribute__((constructor)) void libc_resolve(void)
     FIND(malloc_usable_size);
     FIND(malloc_trim);
     FIND(mallopt);
+    FIND(mallinfo2);
+    FIND(malloc_stats);
+    FIND(malloc_info);
 #ifdef __SANITIZE_THREAD__ /* nor does it see glibc unmap memory, so there is just the main heap   \
                             */
     real.mallopt(M_ARENA_MAX, 1);
@@ -79,6 +86,20 @@ __attribute__((constructor)) void libc_resolve(void)
     libc.realloc = ordered_realloc;
     libc.memalign = libc.aligned_alloc = ordered_memalign;
     libc.kind = LIBC_GLIBC;
+    next_operators_are_plain = !getenv("OPERATORS_ARE_REPLACED");
+}
+
+void *next_operator(enum operator_form form)
+{
+    return form < DELETE ? (void *)malloc : (void *)free;
+}
+
+/* The real one's text would be a block of the sanitizer's. */
+FILE *open_memstream(char **text, size_t *size)
+{
+    *size = MIB;
+    *text = calloc(1, *size);
+    return fmemopen(*text, *size, "w");
 }
 
 int malloc_trim(size_t pad)

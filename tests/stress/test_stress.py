@@ -15,7 +15,8 @@ FAMILY = "stress/family.c"
 # A sanitizer keeps the usual names for itself. The attribute called malloc is renamed too.
 RENAMED = ["-Wno-attributes"] + [f"-D{name}=renamed_{name}" for name in (
     "malloc", "free", "calloc", "realloc", "memalign", "aligned_alloc", "posix_memalign", "valloc",
-    "pvalloc", "malloc_usable_size", "malloc_trim", "cfree", "free_sized", "free_aligned_sized")]
+    "pvalloc", "malloc_usable_size", "malloc_trim", "cfree", "free_sized", "free_aligned_sized",
+    "open_memstream")]
 FAMILY_SETTINGS = [{}, {"PURGE_DELAY": "0"}, {"LIMIT": "8G", "SAMPLE": "64K"}]
 
 
@@ -33,10 +34,12 @@ def test_clean_under_sanitizer(sanitizer, settings):
     run_sanitized(SOURCE, CORE, sanitizer, "stress", 4, **settings)
 
 
-@pytest.mark.parametrize("settings", FAMILY_SETTINGS, ids=str)
+@pytest.mark.parametrize("settings", [*FAMILY_SETTINGS, {"env": {"OPERATORS_ARE_REPLACED": "1"}}],
+                         ids=str)
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
 def test_malloc_family_is_clean_under_sanitizer(sanitizer, settings):
-    sources = [ROOT / "preload/malloc.c", TESTS / "stress/real_glibc.c",
+    sources = [*(ROOT / f"preload/{name}.c" for name in ("malloc", "operators", "extensions")),
+               TESTS / "stress/real_glibc.c",
                *(source for source in CORE if source.name != "native_linked.c")]
     run_sanitized(FAMILY, RENAMED + sources, sanitizer, "family", 1, 24, **settings)
 
@@ -45,7 +48,7 @@ def test_malloc_family_is_clean_under_sanitizer(sanitizer, settings):
 @pytest.mark.parametrize("library, arenas", [(LIBRARY, 16), (CHECKED, 1)],
                          ids=["arena for each thread", "one arena, checked"])
 def test_malloc_family_under_the_preload(library, arenas, settings):
-    succeed(build(FAMILY), "family", 2, 48, preload=library,
+    succeed(build(FAMILY, "-lstdc++"), "family", 2, 48, preload=library,
             env={"MALLOC_ARENA_MAX": str(arenas)}, **settings)
 
 

@@ -85,3 +85,8 @@ def test_only_the_end_of_a_huge_map_is_read(puppet):
         file.seek(100 * 1024 * MIB)
         file.write(b"\n" + inner)
     assert ask(puppet) == (f"inner() < {UNNAMED}", "is larger than 64 MiB, so only its end is read")
+
+
+def test_a_failing_call_goes_through_generated_code(start):
+    said = start(LIMIT="40M").do("leak_under_jit 100")
+    assert f"leak < {UNNAMED} < leak_under_jit < " in said.split("Failing call")[1]

@@ -1,11 +1,10 @@
-"""The rows of `make bench`, and the inputs of its real programs."""
+"""The rows of `make bench`."""
 
-import json
+import getpass
 import os
-import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Mapping, Optional, Sequence
 
 from sgipool_comparison.allocators import Allocator
 from sgipool_comparison.timing import Command
@@ -23,13 +22,15 @@ class Row:
     command: Command
     # What the table shows, by title. With none, it shows time, spread and peak RSS.
     figures: Mapping[str, str] = field(default_factory=dict)
+    # Another glibc's loader does not reach the programs that a command starts.
+    starts_programs: bool = False
+    # It uses several cores, or reads a figure of the whole machine, so no row runs beside it.
+    is_alone: bool = False
 
     def suits(self, allocator: Allocator) -> bool:
         if allocator.name in NODE_POOLS:
             return self.name.startswith("std::")
-        # Another glibc's loader does not reach the programs that a workload starts.
-        starts_programs = any(word.startswith("/bin/") for word in self.command.words[1:])
-        return not (allocator.loader and starts_programs)
+        return not (allocator.loader and self.starts_programs)
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,20 @@ class Group:
     variants: Sequence[str] = ()
     mean: bool = False
     timed: bool = True
-    # Each allocator's turns, and whether a turn starts with an uncounted run.
-    rounds: int = 3
-    warm_up: bool = True
+    # Each allocator's turns. A timed row takes as many as it needs.
+    rounds: Optional[int] = None
+    has_inputs: bool = False
 
 
 def workload(name: str, line: str, **figures: str) -> Row:
     program, *arguments = line.split()
     command = Command([str(WORKLOADS / program), *arguments], reports_figures=True)
-    return Row(name, command, figures)
+    return Row(name, command, figures, starts_programs="/bin/" in line,
+               is_alone="returned" in figures)
+
+
+def alone(row: Row) -> Row:
+    return replace(row, is_alone=True)
 
 
 def program(name: str, *words: object, **settings: str) -> Row:
@@ -57,7 +63,8 @@ def program(name: str, *words: object, **settings: str) -> Row:
 
 def arrays(name: str, line: str) -> Row:
     words = ["/usr/bin/python3", str(PROGRAMS / "arrays.py"), *line.split()]
-    return Row(name, Command(words, {"OPENBLAS_NUM_THREADS": "1"}, reports_figures=True))
+    command = Command(words, {"OPENBLAS_NUM_THREADS": "1"}, reports_figures=True)
+    return Row(name, command, is_alone="threads" in name)
 
 
 SMALL = [
@@ -65,11 +72,11 @@ SMALL = [
     workload("batches of 1,000", "batches 1000 12500"),
     workload("churn, 1,000 blocks", "churn 1000 12500000 1 8 128"),
     workload("churn, 2 million blocks", "churn 2000000 8000000 1 8 128"),
-    workload("churn, 4 threads", "churn 50000 15000000 4 8 128"),
+    alone(workload("churn, 4 threads", "churn 50000 15000000 4 8 128")),
     workload("build and free a tree", "tree 20 12"),
     workload("C++ node containers", "containers 10000 40"),
     workload("list in an aged heap", "aged 2000000 48 8"),
-    workload("producer and consumer", "handoff 1024 5000"),
+    alone(workload("producer and consumer", "handoff 1024 5000")),
     workload("calloc and realloc growth", "growth 1000 7500000 128"),
 ]
 
@@ -78,11 +85,11 @@ RESIZED = [
     workload("batches of 60,000", "batches 60000 150"),
     workload("churn, 50 blocks", "churn 50 12500000 1 1 64"),
     workload("churn, 300,000 blocks", "churn 300000 6000000 1 24 96"),
-    workload("churn, 16 threads", "churn 5000 30000000 16 8 128"),
+    alone(workload("churn, 16 threads", "churn 5000 30000000 16 8 128")),
     workload("tree of depth 13", "tree 13 750"),
     workload("C++ containers of 200", "containers 200 2500"),
     workload("aged heap, 112 bytes", "aged 500000 112 20"),
-    workload("handoff in batches of 128", "handoff 128 25000"),
+    alone(workload("handoff in batches of 128", "handoff 128 25000")),
     workload("growth, 100,000 buffers", "growth 100000 5000000 96"),
 ]
 
@@ -95,7 +102,7 @@ LARGE = [
     workload("realloc across the boundary", "growth 1000 2500000 512"),
     workload("rounds of 1,000, a tenth up to 4 KiB", "rounds 1000 4000 4096"),
     workload("rounds of 30,000, a tenth up to 40 KB", "rounds 30000 50 40000"),
-    workload("server-like mix, 2 threads", "server 200000 2"),
+    alone(workload("server-like mix, 2 threads", "server 200000 2")),
 ]
 
 PATHS = [
@@ -104,7 +111,7 @@ PATHS = [
     workload("C++ maps of strings", "maps 30000 3"),
     workload("loop over three large buffers", "buffers 300 300000 1000000 4000000"),
     workload("hot pair, 1 MB, never filled", "pair 1000000 500000"),
-    workload("frees in key destructors", "destructors 200 20000"),
+    alone(workload("frees in key destructors", "destructors 200 20000")),
     workload("realloc between 100 and 200 bytes", "resize 100 200 5000000"),
 ]
 
@@ -184,13 +191,12 @@ MEMORY = [
     workload("sleep 1", "sleeper /bin/sleep", resident_kib="resident, KiB"),
     workload("400 MiB of 96 B", "release order 96 400", **SCALING),
     workload("4 GiB of 96 B", "release order 96 4096", **SCALING),
-    workload("400 MiB of 96 B, at random", "release random 96 400",
-             free_ns="mean free, ns", slowest_free_ms="slowest free, ms"),
 ]
 
 RELEASE = [
-    workload("freeing 400 MiB at random, giving it back included", "release random 96 400 1500",
-             calls_ms="ms in calls", **LINGERED),
+    workload("400 MiB of 96 B, at random", "release random 96 400 1500",
+             calls_ms="ms in calls, giving it back included", free_ns="mean free, ns",
+             slowest_free_ms="slowest free, ms", **LINGERED),
 ]
 LONGEST = {"longest_ms": "longest call, ms", "longest_mib": "given back in it, MiB"}
 PAUSES = [
@@ -201,14 +207,28 @@ PAUSES = [
 ]
 
 QUERY = "map({name, n: (.tags | length), city: .place.city}) | group_by(.city) | map(length) | add"
-REAL = [
+INTERPRETERS = [
     program("python3", "/usr/bin/python3", PROGRAMS / "records.py", INPUTS / "records.json",
             PYTHONMALLOC="malloc"),
     program("perl", "perl", PROGRAMS / "words.pl", INPUTS / "words.txt", 1),
-    program("perl, 2 threads", "perl", PROGRAMS / "words.pl", INPUTS / "words.txt", 2),
+    alone(program("perl, 2 threads", "perl", PROGRAMS / "words.pl", INPUTS / "words.txt", 2)),
     program("lua", "lua5.4", PROGRAMS / "objects.lua"),
     program("jq", "jq", QUERY, INPUTS / "records.json"),
     program("xmllint", "xmllint", "--xpath", "count(//tag)", INPUTS / "records.xml"),
+]
+MARIADB = [
+    "/usr/sbin/mariadbd", "--no-defaults", "--bootstrap", f"--datadir={INPUTS / 'mariadb'}",
+    f"--user={getpass.getuser()}", "--innodb-flush-log-at-trx-commit=0", "--debug-no-sync",
+    "--innodb-log-file-size=16M",
+]
+ORDINARY = [
+    replace(program("g++", "g++", "-O1", "-S", "-o", "-", ROOT / "bench/services/rows.cpp"),
+            starts_programs=True),
+    Row("MariaDB, CPU time", Command(MARIADB, stdin=str(PROGRAMS / "orders.sql"), by_cpu=True)),
+    program("git", "git", "--git-dir", INPUTS / "history.git", "log", "--stat", "--patch", "main",
+            GIT_CONFIG_GLOBAL=os.devnull),
+    program("gawk", "gawk", "-f", PROGRAMS / "report.awk", *[INPUTS / "words.txt"] * 2),
+    program("sort", "sort", "--parallel=1", "-k2", *[INPUTS / "words.txt"] * 8, LC_ALL="C.UTF-8"),
     program("sqlite3", "sqlite3", ":memory:", f".read '{PROGRAMS / 'queries.sql'}'"),
     program("clang-format", "clang-format", "--style=LLVM", INPUTS / "functions.c"),
 ]
@@ -221,16 +241,18 @@ VARIANTS = {
 WATCHED = ("limit", "stats")
 GROUPS = {
     "small": Group("Small objects", SMALL, WATCHED, mean=True),
+    "programs": Group("Interpreters and parsers", INTERPRETERS, (*WATCHED, "metrics"), mean=True,
+                      has_inputs=True),
+    "ordinary": Group("Ordinary programs", ORDINARY, ("limit",), mean=True, has_inputs=True),
+    "arrays": Group("NumPy and Pillow", ARRAYS, mean=True),
+    "pauses": Group("The longest call", PAUSES, timed=False, rounds=1),
     "resized": Group("Small objects, other sizes", RESIZED, mean=True),
-    "programs": Group("Real programs", REAL, (*WATCHED, "metrics"), mean=True),
     "large": Group("Large and aligned requests", LARGE, WATCHED, mean=True),
     "paths": Group("Other paths", PATHS, WATCHED),
     "calls": Group("malloc_usable_size, realloc and calloc", CALLS),
-    "arrays": Group("NumPy and Pillow", ARRAYS, mean=True),
-    "threads": Group("Start-up and threads", THREADS),
-    "memory": Group("Memory", MEMORY, timed=False, rounds=1, warm_up=False),
-    "release": Group("Freeing a large heap", RELEASE, timed=False, warm_up=False),
-    "pauses": Group("The longest call", PAUSES, timed=False, rounds=1, warm_up=False),
+    "threads": Group("Start-up and threads", [alone(row) for row in THREADS]),
+    "release": Group("Freeing a large heap", RELEASE, timed=False, rounds=3),
+    "memory": Group("Memory", MEMORY, timed=False, rounds=1),
 }
 
 # Here the columns are ways to allocate, and the variable WAY tells the workload which.
@@ -241,33 +263,3 @@ API = Group("The inlined API", [
     workload("std::unordered_map", "api unordered_map 10000 150"),
 ])
 NODE_POOLS = {"pmr pool": "pmr", "__pool_alloc": "sgi"}
-
-
-def write_inputs() -> None:
-    """Made-up data, the same every time."""
-    rng = random.Random(1)
-    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(3, 12))) for _ in range(20000)]
-    records = [
-        (number, rng.choice(words), rng.sample(words, rng.randint(1, 6)), rng.choice(words[:500]))
-        for number in range(75000)
-    ]
-    files = {
-        "records.json": json.dumps([
-            {"id": number, "name": name, "tags": tags, "place": {"city": city, "zip": number % 997}}
-            for number, name, tags, city in records
-        ]),
-        "records.xml": "<all>%s</all>" % "".join(
-            f'<record id="{number}" city="{city}"><name>{name}</name>'
-            + "".join(f"<tag>{tag}</tag>" for tag in tags) + "</record>\n"
-            for number, name, tags, city in records
-        ),
-        "words.txt": "".join(" ".join(rng.choices(words, k=10)) + "\n" for _ in range(25000)),
-        "functions.c": "".join(
-            f"int {name}_{number}(int {city}_) {{ if ({city}_ > {number}) return "
-            + " + ".join(f"{tag}_({city}_, {len(tag)})" for tag in tags) + "; return 0; }\n"
-            for number, name, tags, city in records[:2500]
-        ),
-    }
-    INPUTS.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (INPUTS / name).write_text(text)

@@ -33,7 +33,6 @@ STEADY_ROWS, BURST_ROWS, BURST_REQUESTS = 50, 8000, 32
 LIGHT_PAUSE_MS = 200
 # The seconds of light traffic after each burst.
 BURSTS = {"after": 15, "after_second": 2, "after_third": 15}
-ONE_BURST_AT_A_TIME = threading.Lock()
 
 FIGURES = {
     "steady": "steady RSS, MiB",
@@ -74,6 +73,8 @@ class Trial:
     service: Service
     server: Server
     port: int
+    # Bounds how many servers are in a burst at once.
+    bursting: threading.Semaphore
     problem: str = ""
     latencies: list[float] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)
@@ -86,7 +87,7 @@ class Trial:
         try:
             if not self.problem:
                 step()
-        except (Problem, OSError) as problem:
+        except (Problem, OSError, ValueError, http.client.HTTPException) as problem:
             self.problem = str(problem)
             print(f"  {self.server.allocator.name}: {problem}", file=sys.stderr)
 
@@ -108,7 +109,7 @@ class Trial:
                 client.getresponse()
 
     def burst(self, figure: str, light_seconds: float) -> None:
-        with ONE_BURST_AT_A_TIME:
+        with self.bursting:
             self.server.follow(self.load(BURST_REQUESTS, BURST_ROWS))
             self.collect()
         self.server.follow(self.load(100 * CONNECTIONS, STEADY_ROWS, LIGHT_PAUSE_MS), light_seconds)
@@ -138,21 +139,25 @@ def middle_curve(trials: Sequence[Trial]) -> Curve:
     return ranked[len(ranked) // 2].server.curve
 
 
-def prepare(service: Service, allocator: Allocator) -> Trial:
+def prepare(service: Service, allocator: Allocator, bursting: threading.Semaphore) -> Trial:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     blanks = {"port": port, "sources": SOURCES, "workloads": WORKLOADS}
     words = [word.format(**blanks) for word in service.line.split()]
-    return Trial(service, Server(Command(words, {"PYTHONDONTWRITEBYTECODE": "1"}), allocator), port)
+    server = Server(Command(words, {"PYTHONDONTWRITEBYTECODE": "1"}), allocator)
+    return Trial(service, server, port, bursting)
 
 
-def run_service(service: Service, allocators: Sequence[Allocator], rounds: int) -> list[TableRow]:
+def run_service(
+    service: Service, allocators: Sequence[Allocator], rounds: int, jobs: int
+) -> list[TableRow]:
     """Steady load is timed, so it has the machine to itself. The light traffic overlaps."""
     trials: list[Trial] = []
+    bursting = threading.Semaphore(jobs)
     # The servers stop first, which ends the threads if we are interrupted.
     with ThreadPoolExecutor(len(allocators) * rounds) as threads, ExitStack() as running:
         for allocator in turns(allocators, rounds):
-            trial = prepare(service, allocator)
+            trial = prepare(service, allocator, bursting)
             trial.attempt(partial(running.enter_context, trial.server))
             trial.attempt(trial.take_turn)
             trials.append(trial)

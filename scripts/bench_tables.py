@@ -20,7 +20,17 @@ class TableRow(Curves):
     cells: dict[str, Cell]
 
 
-class Table(TypedDict):
+class Extras(TypedDict, total=False):
+    # Markdown to follow the table, the decimals to round its figures to, and its patterns.
+    note: str
+    digits: int
+    seeds: list[int]
+    # The command, time and date of its run, and the machine.
+    caption: str
+    machine: str
+
+
+class Table(Extras):
     title: str
     timed: bool
     mean: bool
@@ -31,8 +41,9 @@ def merge(stored: Sequence[Table], fresh: Sequence[Table], whole: bool) -> list[
     """A table that was run whole replaces the stored one; otherwise only its rows do."""
     tables = {table["title"]: table for table in stored}
     for table in fresh:
-        kept = [] if whole else tables.get(table["title"], table)["rows"]
-        merged = tables[table["title"]] = table.copy()
+        keeps_rest = not whole and "seeds" not in table
+        merged = (tables.get(table["title"], table) if keeps_rest else table).copy()
+        tables[table["title"]], kept = merged, merged["rows"]
         merged["rows"] = list({row["name"]: row for row in [*kept, *table["rows"]]}.values())
     return list(tables.values())
 
@@ -43,6 +54,14 @@ def curves_of(table: Table) -> dict[str, dict[str, Curve]]:
 
 def columns_of(table: Table) -> list[str]:
     return list(dict.fromkeys(name for row in table["rows"] for name in row["cells"]))
+
+
+def failures_of(table: Table) -> list[str]:
+    return [
+        f"{table['title']}: {row['name']}, under {', '.join(failed)}"
+        for row in table["rows"]
+        if (failed := [name for name, cell in row["cells"].items() if not cell])
+    ]
 
 
 def ratio(row: TableRow, column: str) -> Optional[float]:
@@ -65,7 +84,7 @@ def describe(table: Table, row: TableRow, column: str, peak: bool) -> str:
     if peak:
         return f"{cell['peak_mib']:.0f}"
     if not table["timed"]:
-        figure = f"{cell['value']:g}"
+        figure = f"{round(cell['value'], table.get('digits', 6)):.10g}"
     elif times and column != OURS:
         figure = f"{times:.2f}×"
     else:
@@ -94,7 +113,7 @@ def render(table: Table) -> str:
 
     lines = [["Time, or time over ours" if table["timed"] else "Measure", *columns], *body(False)]
     if not table["mean"]:
-        return markdown(lines)
+        return "\n".join(filter(None, [markdown(lines), table.get("note")]))
     means = [mean_ratio(table, column) for column in columns[1:]]
     lines.append(["**geometric mean**", "", *(f"**{m:.2f}×**" if m else "failed" for m in means)])
     return markdown(lines) + "\n" + markdown([["Peak RSS, MiB", *columns], *body(True)])

@@ -1,11 +1,12 @@
 /* Usage: sgipool-measure FD [NAME=VALUE]... -- COMMAND...
- * Runs a command, and writes its seconds, peak KiB and wait status to descriptor FD.
+ * Runs a command, and writes its seconds, CPU seconds, peak KiB and wait status to descriptor FD.
  * A child's peak starts at its parent's size, so the parent has to be this small. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,5 +41,9 @@ int main(int argc, char **argv)
         perror("sgipool-measure");
         return 2;
     }
-    return dprintf(fd, "%.9f %ld %d\n", now() - start, usage.ru_maxrss, status) < 0;
+    double seconds = now() - start;
+    struct timeval cpu;
+    timeradd(&usage.ru_utime, &usage.ru_stime, &cpu);
+    return dprintf(fd, "%.9f %ld.%06ld %ld %d\n", seconds, (long)cpu.tv_sec, (long)cpu.tv_usec,
+                   usage.ru_maxrss, status) < 0;
 }

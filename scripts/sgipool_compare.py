@@ -24,8 +24,8 @@ sys.dont_write_bytecode = True
 sys.path.append(str(MEASURE.parent))
 from sgipool_comparison import chart, serving  # noqa: E402
 from sgipool_comparison.allocators import (  # noqa: E402
-    GLIBC, OURS, Allocator, Problem, add_common_options, check_takeover, find_allocators, narrow,
-    parse_variant
+    GLIBC, OURS, Allocator, Problem, add_common_options, check_takeover, count, find_allocators,
+    narrow, parse_variant
 )
 from sgipool_comparison.timing import (  # noqa: E402
     Command, Result, compare, run_once, show_progress
@@ -231,7 +231,9 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sgipool-compare", usage="%(prog)s [OPTION]... -- COMMAND...", description=__doc__
     )
-    add_common_options(parser, rounds=3, runs=2)
+    add_common_options(parser, rounds=3)
+    parser.add_argument("--runs", type=count, default=2, metavar="N",
+                        help="counted runs in each turn (2)")
     parser.add_argument("--variant", action="append", default=[], metavar="SETTINGS",
                         help="also try '[ALLOCATOR] NAME=VALUE...'; may be repeated")
     parser.add_argument("--input", default=os.devnull, metavar="FILE", help="the command's stdin")

@@ -65,6 +65,20 @@ def check_takeover(run: Callable[[Allocator], object], allocator: Allocator) -> 
     return [f"one of its processes takes malloc from {other}" for other in others]
 
 
+def parse_given(given: Sequence[str], libc: str) -> dict[str, str]:
+    """The library of each [NAME=]PATH, by name."""
+    libraries = {}
+    for text in given:
+        name, _, path = ("", "", text) if os.path.exists(text) else text.partition("=")
+        if not os.path.isfile(path):
+            raise Problem(f"no such library: {path or text}")
+        name = name or Path(path).name
+        if name == libc:
+            raise Problem(f"the name {libc} is taken by the run without a preload")
+        libraries[name] = os.path.abspath(path)
+    return libraries
+
+
 def find_allocators(ours: Path, given: Sequence[str]) -> list[Allocator]:
     """glibc, us, the peers that the loader knows, and each [NAME=]PATH given."""
     listing = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True).stdout
@@ -73,14 +87,7 @@ def find_allocators(ours: Path, given: Sequence[str]) -> list[Allocator]:
         found = re.search(rf"^\s*{re.escape(file)}\S* \(.*64.*\) => (.*)$", listing, re.MULTILINE)
         if found:
             libraries[name] = found.group(1)
-    for text in given:
-        name, _, path = ("", "", text) if os.path.exists(text) else text.partition("=")
-        if not os.path.isfile(path):
-            raise Problem(f"no such library: {path or text}")
-        name = name or Path(path).name
-        if name == GLIBC:
-            raise Problem("the name glibc is taken by the run without a preload")
-        libraries[name] = os.path.abspath(path)
+    libraries.update(parse_given(given, GLIBC))
     for library in libraries.values():
         if re.search("[ :]", library):
             raise Problem(f"LD_PRELOAD cannot name a path with a space or colon: {library}")
@@ -120,12 +127,11 @@ def count(text: str) -> int:
     return int(text)
 
 
-def add_common_options(parser: argparse.ArgumentParser, rounds: Optional[int], runs: int) -> None:
+def add_common_options(parser: argparse.ArgumentParser, rounds: Optional[int]) -> None:
     add = parser.add_argument
     add("--with", dest="given", action="append", default=[], metavar="[NAME=]PATH",
         help="another allocator to compare; may be repeated")
     add("--against", default="", metavar="NAME,...", help="leave the other allocators out")
     add("--rounds", type=count, default=rounds, metavar="N",
         help=f"turns for each allocator ({rounds or 'as the group says'})")
-    add("--runs", type=count, default=runs, metavar="N", help=f"counted runs in each turn ({runs})")
     add("--json", metavar="FILE", help="also write the results here; - prints them instead")

@@ -43,8 +43,8 @@ def reap(codes: dict[int, int]) -> bool:
     return True
 
 
-def signal_all(number: int) -> None:
-    for pid in descendants(os.getpid()):
+def signal_all(ancestor: int, number: int) -> None:
+    for pid in descendants(ancestor):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 
@@ -52,10 +52,10 @@ def signal_all(number: int) -> None:
 def stop_all() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     deadline = time.monotonic() + GRACE_SECONDS
-    signal_all(signal.SIGTERM)
+    signal_all(os.getpid(), signal.SIGTERM)
     while reap({}):
         if time.monotonic() > deadline:
-            signal_all(signal.SIGKILL)
+            signal_all(os.getpid(), signal.SIGKILL)
         time.sleep(POLL_SECONDS)
 
 

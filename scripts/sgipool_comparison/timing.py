@@ -12,10 +12,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Iterator, Mapping, Optional, Sequence, TypeVar
 
+from . import keeper
 from .allocators import Allocator, Problem
 
 MEASURE = Path(__file__).resolve().parent.with_name("sgipool-measure")
@@ -30,6 +33,10 @@ class Command:
     stdin: str = os.devnull
     # The command prints its own figures as a JSON object, to leave its set-up out of the time.
     reports_figures: bool = False
+    # Its time is CPU time, because it waits for a disk.
+    by_cpu: bool = False
+    # The seconds after which it counts as hung, and is killed.
+    patience: Optional[float] = None
 
 
 @dataclass
@@ -57,30 +64,51 @@ def describe_exit(code: int, output: IO[bytes], if_silent: str = "") -> str:
     return f"({how}): {last}" if last else f"({how})"
 
 
+def wait_for(process: "subprocess.Popen[bytes]", patience: Optional[float]) -> bytes:
+    """Returns its output. communicate's own timeout would poll, and spare the command itself."""
+    if not patience:
+        return process.communicate()[0]
+    watchdog = threading.Timer(patience, keeper.signal_all, [process.pid, signal.SIGKILL])
+    deadline = time.monotonic() + patience
+    watchdog.start()
+    try:
+        output = process.communicate()[0]
+    finally:
+        watchdog.cancel()
+    if time.monotonic() > deadline:
+        raise Problem(f"the command had not ended after {patience:g} s")
+    return output
+
+
 def run_once(command: Command, allocator: Allocator, **extra: str) -> dict[str, float]:
     settings = {**allocator.environment(), **command.settings, **extra}
     program, *arguments = command.words
     if allocator.loader:
         program = shutil.which(program) or program
     with tempfile.TemporaryFile() as figures, tempfile.TemporaryFile() as errors:
-        with open(command.stdin, "rb") as stdin:
-            done = subprocess.run(
-                [str(MEASURE), str(figures.fileno())]
-                + [f"{name}={value}" for name, value in settings.items()]
-                + ["--", *allocator.loader, program, *arguments],
-                stdin=stdin,
-                stdout=subprocess.PIPE if command.reports_figures else subprocess.DEVNULL,
-                stderr=errors,
-                pass_fds=[figures.fileno()],
-            )
+        with open(command.stdin, "rb") as stdin, subprocess.Popen(
+            [str(MEASURE), str(figures.fileno())]
+            + [f"{name}={value}" for name, value in settings.items()]
+            + ["--", *allocator.loader, program, *arguments],
+            stdin=stdin,
+            stdout=subprocess.PIPE if command.reports_figures else subprocess.DEVNULL,
+            stderr=errors,
+            pass_fds=[figures.fileno()],
+        ) as process:
+            output = wait_for(process, command.patience)
         figures.seek(0)
-        seconds, peak, status = figures.read().split() or (b"0", b"0", b"512")
+        seconds, cpu_seconds, peak, status = figures.read().split() or (b"0", b"0", b"0", b"512")
         code = os.waitstatus_to_exitcode(int(status))
         if code:
             hint = "its stdin is empty, see --input" if command.stdin == os.devnull else ""
             raise Problem(f"the command failed {describe_exit(code, errors, hint)}")
-    measured = {"seconds": float(seconds), "peak_mib": int(peak) / 1024}
-    return {**measured, **json.loads(done.stdout)} if command.reports_figures else measured
+    measured = {
+        "seconds": float(cpu_seconds if command.by_cpu else seconds), "peak_mib": int(peak) / 1024
+    }
+    try:
+        return {**measured, **json.loads(output)} if command.reports_figures else measured
+    except ValueError:
+        raise Problem(f"the command printed no figures, but {output[:80]!r}") from None
 
 
 def show_progress(text: str) -> None:
@@ -91,21 +119,21 @@ def show_progress(text: str) -> None:
 def turns(players: Sequence[Player], rounds: int) -> Iterator[Player]:
     """Each round starts further along, so that nobody always has the same place."""
     for number in range(rounds):
-        show_progress(f"round {number + 1} of {rounds}")
         shift = number * len(players) // rounds
         yield from [*players[shift:], *players[:shift]]
-    show_progress("")
 
 
 def compare(
-    command: Command, allocators: Sequence[Allocator], rounds: int, runs: int, warm_up: bool = True
+    command: Command, allocators: Sequence[Allocator], rounds: int, runs: int
 ) -> dict[str, Result]:
     results = {allocator.name: Result() for allocator in allocators}
-    for allocator in turns(allocators, rounds):
+    for turn, allocator in enumerate(turns(allocators, rounds)):
+        show_progress(f"round {turn // len(allocators) + 1} of {rounds}")
         result = results[allocator.name]
         try:
             if not result.problem:
-                result.runs += [run_once(command, allocator) for _ in range(warm_up + runs)][-runs:]
+                result.runs += [run_once(command, allocator) for _ in range(1 + runs)][1:]
         except Problem as problem:
             result.problem = str(problem)
+    show_progress("")
     return results

@@ -18,8 +18,10 @@ REQUIRED := -fPIC -fvisibility=hidden -fno-plt -fno-semantic-interposition -fno-
 	$(if $(CHECKED),-DSGIPOOL_CHECKED)
 # Nothing may unload an allocator.
 # Start-up edits our symbol table, which must therefore share no page with code.
+# Sorting puts BULKY variables last.
 LINK := -shared -static-libgcc -Wl,-soname,$(SONAME) -Wl,--version-script=preload/exports.map \
-	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,separate-code,-z,defs
+	-Wl,-Bsymbolic-functions,--hash-style=gnu,-z,now,-z,relro,-z,nodelete,-z,separate-code,-z,defs \
+	-Wl,--sort-section=name
 LIBS := -pthread -Wl,--as-needed -ldl
 
 # musl has no macro of its own. Each libc's folder has files named native*, and only one set is built.

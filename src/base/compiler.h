@@ -18,6 +18,8 @@
 #define EXPORT __attribute__((visibility("default")))
 #define HIDDEN __attribute__((visibility("hidden")))
 #define CACHE_ALIGNED __attribute__((aligned(64)))
+/* For a variable of some KiB, all zeroes. These go last, so that the small ones share two pages. */
+#define BULKY __attribute__((section(".bss.bulky")))
 
 /* Any other TLS model may allocate on first use. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))

@@ -28,7 +28,7 @@ static const char *handler_text;
 /* Programs overwrite their environment to set their title, so values that last are copied. */
 static char *keep(const char *directory, const char *text, size_t length)
 {
-    static char store[6 * PATH_MAX];
+    static char store[6 * PATH_MAX] BULKY;
     static size_t used;
     char *copy = store + used;
     used += 1 + (size_t)snprintf(copy, sizeof store - used, "%s%s%.*s", directory,

@@ -13,7 +13,7 @@ _Static_assert(offsetof(struct thread, cache.lists[FIRST_CLASS + STEPPED_SIZES /
                    4 * KIB,
                "the default pool's lists lie on the first page");
 
-struct sgipool_cache thread_no_cache;
+struct sgipool_cache thread_no_cache BULKY;
 
 THREAD_LOCAL struct sgipool_cache *sgipool_thread_cache = &thread_no_cache;
 static THREAD_LOCAL bool is_exiting, finished;

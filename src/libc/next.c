@@ -64,7 +64,7 @@ static struct libc_functions find_functions(void)
 
 void libc_resolve(void)
 {
-    static _Alignas(16) char early[16 * KIB];
+    static _Alignas(16) char early[16 * KIB] BULKY;
     if (LIKELY(libc.malloc))
         return;
     int saved = errno;

@@ -8,7 +8,7 @@ size_t region_given_back;
 struct heap_top region_main_top CACHE_ALIGNED;
 struct arena *region_growing CACHE_ALIGNED;
 
-static struct arena arenas[256];
+static struct arena arenas[256] BULKY;
 
 /* The releases that publish a record pair with the acquires that read these. */
 static struct region *buckets[64], *newest;

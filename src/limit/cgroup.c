@@ -18,8 +18,8 @@ struct source {
     struct descriptor descriptor;
 };
 
-static struct cgroup_mount mount;
-static struct source sources[MOST_SOURCES]; /* from the top of the tree down */
+static struct cgroup_mount mount BULKY;
+static struct source sources[MOST_SOURCES] BULKY; /* from the top of the tree down */
 static size_t source_count;
 static bool keeps_files;
 
@@ -29,11 +29,11 @@ static struct {
     struct descriptor usage, statistics, kernel;
 } level;
 
-static char content[4 * KIB];
+static char content[4 * KIB] BULKY;
 
 static bool load(struct descriptor *kept, size_t folder_length, const char *file)
 {
-    static char path[PATH_MAX + LONGEST_NAME];
+    static char path[PATH_MAX + LONGEST_NAME] BULKY;
     memcpy(path, mount.folder, folder_length);
     path[folder_length] = '/';
     memcpy(path + folder_length + 1, file, strlen(file) + 1);

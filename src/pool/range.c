@@ -30,7 +30,7 @@ static struct {
 } state CACHE_ALIGNED;
 
 /* A bit for each place where a huge page may still be whole. */
-static uint64_t huge_pages[MAX_CHUNKS / HUGE_PAGE_CHUNKS / 64];
+static uint64_t huge_pages[MAX_CHUNKS / HUGE_PAGE_CHUNKS / 64] BULKY;
 
 /* The second eighth of the address space is far from the program, its heap and its libraries. */
 void range_start(void)

@@ -7,7 +7,7 @@
 enum { PREFAULT_AFTER_CHUNKS = 2 };
 enum { NEIGHBOURHOOD = 16 };
 
-struct shard shards[SHARD_COUNT];
+struct shard shards[SHARD_COUNT] BULKY;
 unsigned shards_used;
 
 void shard_set_idle(struct shard *shard, struct chunk *chunk, uint16_t pages)

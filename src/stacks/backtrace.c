@@ -29,12 +29,12 @@ struct site {
     uintptr_t function;
 };
 
-static struct site *sites[1 << SITE_BITS];
+static struct site *sites[1 << SITE_BITS] BULKY;
 
 enum stray { STRAY_NOT, STRAY_UNREADABLE, STRAY_GENERATED, STRAY_TRAMPOLINE };
 
 /* Pages that lay in no module, each with its kind added. Something else may come to lie there. */
-static uintptr_t strays[1 << STRAY_BITS];
+static uintptr_t strays[1 << STRAY_BITS] BULKY;
 
 /* One site stands for every address in such a page, since generated code comes and goes. */
 static const struct site *stray_site(enum stray kind)
@@ -196,7 +196,7 @@ static void run_on_spare_stack(void (*job)(void *data), void *data)
     static struct spare {
         char memory[12 * KIB - 1];
         bool taken;
-    } spares[8];
+    } spares[8] BULKY;
     for (struct spare *spare = spares; spare < spares + COUNT_OF(spares); spare++) {
         if (__atomic_exchange_n(&spare->taken, true, __ATOMIC_ACQUIRE))
             continue;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_unloaded[MODULE_TAGS];
+static bool is_unloaded[MODULE_TAGS] BULKY;
 
 struct visitor {
     mapping_visitor *visit;

@@ -8,7 +8,7 @@ struct slab {
 };
 
 /* The first stack to be unwound may be that of a request which the system has just refused. */
-static struct slab first_slab;
+static struct slab first_slab BULKY;
 static struct slab *slab = &first_slab;
 
 void *table_memory_alloc(size_t size)

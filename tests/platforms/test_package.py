@@ -21,6 +21,10 @@ COMMIT_OF_0_2_0 = "e39c728"
 PRELOADS = f"""LD_PRELOAD=libsgipool.so SGIPOOL_STATS=1 cat /proc/self/maps >/tmp/said 2>&1
     grep 'sgipool: statistics' /tmp/said
     grep -F libsgipool.so.{VERSION} /tmp/said"""
+INSPECTS = """LD_PRELOAD=libsgipool.so perl -e '
+    my $tool = fork or exec "sgipool-inspect", "--wait", "60s", getppid;
+    until (waitpid $tool, 1) { my @strings = map { "x" x $_ } 1 .. 1000 }' |
+    grep 'sgipool: statistics for perl'"""
 IS_INTACT = """test -z "$(dpkg --audit)"; dpkg -s application | grep 'ok installed'"""
 
 # install_package NAME VERSION DEPENDS, with the files in /tmp/VERSION.
@@ -92,6 +96,7 @@ def test_the_three_work_together_and_leave_nothing(suite):
             /tmp/sized sixteen_lists_in_steps_of_8
         done
         sgipool-compare --rounds=1 -- ls 2>&1 | grep sgipool
+        {INSPECTS}
         dpkg --purge libsgipool1 libsgipool-dev sgipool-tools
         find /usr /etc -name '*sgipool*' -not -path "$PWD*" >&3""")
     assert left == ""
@@ -141,7 +146,7 @@ def test_the_tarball_needs_only_glibc_2_28(tmp_path):
     shell(f"tar -xf {TARBALL} -C {tmp_path}")
     binaries = [path for path in tmp_path.rglob("*")
                 if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
-    assert {"libsgipool.so", "sgipool-measure"} <= {path.name for path in binaries}
+    assert {"libsgipool.so", "sgipool-inspect", "sgipool-measure"} <= {p.name for p in binaries}
     for path in binaries:
         needs = shell(f"objdump -p {path}")
         assert set(re.findall(r"NEEDED +([a-z]+)", needs)) <= {"libc", "libdl", "libpthread", "ld"}
@@ -157,6 +162,7 @@ def test_the_tarball_works_where_it_is_unpacked(suite):
         sgipool-compare --rounds=1 -- ls 2>&1 | grep sgipool
         export LD_LIBRARY_PATH=/srv/elsewhere/lib
         {PRELOADS}
+        {INSPECTS}
         cc -D_GNU_SOURCE -Itests tests/platforms/inlined.c -pthread \\
             $(pkg-config --cflags --libs sgipool) -o /tmp/inlined
         /tmp/inlined trades_blocks""")
@@ -187,3 +193,15 @@ def test_the_commands_of_debians_dockerfile():
     as_root_in("bookworm", "\n".join(building), "build")
     said = as_root_in("bookworm", "\n".join([*copying, "SGIPOOL_STATS=1 ls"]), "build")
     assert "sgipool: statistics for ls" in said
+
+
+def test_the_commands_of_alpines_dockerfile():
+    """Debian's musl and BusyBox stand in for Alpine's, and our own tool for one of its programs."""
+    (_, *building), copying = stages(ROOT / "packaging/Dockerfile.alpine")
+    as_on_alpine = """mkdir /busybox; busybox --install -s /busybox; rm /busybox/ar /busybox/tar
+        export PATH=/busybox:$PATH CC=musl-gcc"""
+    jobs = "build musl busybox"
+    as_root_in("bookworm", "\n".join([as_on_alpine, *building]), jobs)
+    asking = "SGIPOOL_STATS=1 /usr/local/bin/sgipool-inspect --version"
+    said = as_root_in("bookworm", "\n".join([*copying, asking]), jobs)
+    assert "sgipool: statistics for sgipool-inspect" in said

@@ -58,6 +58,8 @@ static struct object describe(const struct dl_phdr_info *info)
             object.symbols = table_of(&object, entry);
         else if (entry->d_tag == DT_STRTAB)
             object.strings = table_of(&object, entry);
+        else if (entry->d_tag == DT_STRSZ)
+            object.strings_size = entry->d_un.d_val;
     return object;
 }
 
@@ -154,13 +156,17 @@ struct inquiry {
     uint64_t *found;
 };
 
+static bool is_exempt(const struct object *object, const struct inquiry *inquiry)
+{
+    return object_holds(object, is_exempt) ||
+           (inquiry->ignored && object->segments == inquiry->ignored->segments);
+}
+
 /* An object with only the older kind of hash table may define anything, unless it is the vDSO. */
 static bool note_definitions(const struct object *object, const void *argument)
 {
     const struct inquiry *inquiry = argument;
-    if (object_holds(object, note_definitions) ||
-        (inquiry->ignored && object->segments == inquiry->ignored->segments) ||
-        strncmp(object->name, "linux-", strlen("linux-")) == 0)
+    if (is_exempt(object, inquiry) || strncmp(object->name, "linux-", strlen("linux-")) == 0)
         return false;
     for (size_t i = 0; i < inquiry->count; i++)
         if (!object->hash || find_symbol(object, inquiry->names[i], NULL))
@@ -174,6 +180,24 @@ uint64_t object_others_may_define(const char *const *names, size_t count,
     uint64_t found = 0;
     first_object(note_definitions, &(struct inquiry){names, count, ignored, &found});
     return found;
+}
+
+/* Reading a long table would take more time than the answer can save. */
+static bool may_mention(const struct object *object, const void *argument)
+{
+    const struct inquiry *inquiry = argument;
+    if (!object->strings || is_exempt(object, inquiry))
+        return false;
+    for (const char *const *name = inquiry->names; name < inquiry->names + inquiry->count; name++)
+        if (object->strings_size > 32 * KIB ||
+            memmem(object->strings, object->strings_size, *name, strlen(*name) + 1))
+            return true;
+    return false;
+}
+
+bool object_others_may_mention(const char *const *names, size_t count, const struct object *ignored)
+{
+    return first_object(may_mention, &(struct inquiry){names, count, ignored, NULL}).segments;
 }
 
 #ifdef __aarch64__
@@ -245,9 +269,8 @@ static struct pages pages_of_symbols(const struct object *object,
     for (size_t i = 0; i < count; i++)
         for (Elf64_Sym *symbol = NULL;
              (symbol = find_symbol(object, definitions[i].name, symbol));) {
-            uintptr_t page = (uintptr_t)&symbol->st_value & -page_size;
-            pages.start = min_size(pages.start, page);
-            pages.end = max_size(pages.end, page + page_size);
+            pages.start = min_size(pages.start, (uintptr_t)symbol & -page_size);
+            pages.end = max_size(pages.end, round_up((uintptr_t)&symbol->st_size, page_size));
         }
     return pages;
 }
@@ -275,8 +298,11 @@ bool object_redefine(const struct object *object, const struct definition *defin
         return false;
     /* The loader passes over a symbol whose value is zero. */
     for (const struct definition *new = definitions; new < definitions + count; new ++)
-        for (Elf64_Sym *symbol = NULL; (symbol = find_symbol(object, new->name, symbol));)
+        for (Elf64_Sym *symbol = NULL; (symbol = find_symbol(object, new->name, symbol));) {
             symbol->st_value = new->address ? (uintptr_t) new->address - object->bias : 0;
+            if (new->is_indirect)
+                symbol->st_info = ELF64_ST_INFO(ELF64_ST_BIND(symbol->st_info), STT_GNU_IFUNC);
+        }
     /* They also refuse to make a page executable again. */
     if (!protect(pages, loaded))
         protect(pages, needed);

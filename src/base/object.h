@@ -13,11 +13,13 @@ struct object {
     const struct gnu_hash *hash; /* NULL if it has only the older kind of table */
     Elf64_Sym *symbols;
     const char *strings;
+    size_t strings_size;
 };
 
 struct definition {
     const char *name;
     const void *address; /* NULL hides the symbol */
+    bool is_indirect;    /* glibc's loader calls address to learn the symbol's */
 };
 
 /* An object with no segments and an empty name if there is none. */
@@ -36,6 +38,11 @@ void *object_symbol(const struct object *object, const char *name);
 uint64_t object_others_may_define(const char *const *names, size_t count,
                                   const struct object *ignored);
 
-/* Changes what later look-ups of these symbols find in the object. False if it cannot. */
+/* False if no object but ours and ignored imports or defines any of the names. */
+bool object_others_may_mention(const char *const *names, size_t count,
+                               const struct object *ignored);
+
+/* Changes what later look-ups of these symbols find in the object. False if it cannot. This alone
+ * takes no lock. */
 bool object_redefine(const struct object *object, const struct definition *definitions,
                      size_t count);

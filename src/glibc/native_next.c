@@ -2,6 +2,8 @@
 #include "glibc/old_info.h"
 #include "libc/next.h"
 
+#include <pthread.h>
+
 const char native_unwrapped_name[] = "__libc_free";
 
 /* Before glibc 2.34, mcheck and MALLOC_CHECK_ set this, in the first call at the latest. */
@@ -45,4 +47,35 @@ void native_classify(struct libc_functions *found, void *block)
         found->kind = LIBC_SIZED;
     else
         found->kind = LIBC_GLIBC;
+}
+
+/* glibc itself loads modules, for NSS and iconv, and those may import these functions. So each
+ * becomes indirect: the loader then calls us as it binds the name. */
+#define EACH_LOOK_UP(apply) apply(dlopen) apply(dlmopen) apply(dlsym) apply(dlvsym)
+
+static void (*pending)(void);
+static pthread_once_t pending_once = PTHREAD_ONCE_INIT;
+
+#define DEFINE_BINDER(name)                                                                        \
+    static void *real_##name;                                                                      \
+    static void *bind_##name(void)                                                                 \
+    {                                                                                              \
+        pthread_once(&pending_once, pending);                                                      \
+        return real_##name;                                                                        \
+    }
+EACH_LOOK_UP(DEFINE_BINDER)
+
+/* Before glibc 2.34 libdl defines them, which counts as a mention. */
+bool native_put_off(void (*action)(void), const struct object *real)
+{
+#define NAME(name) #name,
+#define BINDER(name) {#name, bind_##name, .is_indirect = true},
+#define FIND_REAL(name) real_##name = object_symbol(real, #name);
+    static const char *const names[] = {EACH_LOOK_UP(NAME)};
+    static const struct definition binders[] = {EACH_LOOK_UP(BINDER)};
+    if (object_others_may_mention(names, COUNT_OF(names), real))
+        return false;
+    EACH_LOOK_UP(FIND_REAL)
+    pending = action;
+    return object_redefine(real, binders, COUNT_OF(binders));
 }

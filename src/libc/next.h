@@ -42,3 +42,6 @@ extern HIDDEN const char native_unwrapped_name[];
 void native_complete(struct libc_functions *found);
 /* Sets kind or wants_every_block where all the functions are libc's own. block is malloc(1)'s. */
 void native_classify(struct libc_functions *found, void *block);
+/* If no loaded object can call dlopen, dlsym or their kin, has action run before a later one can.
+ * False if it does not. real is libc. */
+bool native_put_off(void (*action)(void), const struct object *real);

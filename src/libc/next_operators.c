@@ -27,7 +27,7 @@ static bool withdraw(const struct object *self)
 {
     struct definition hidden[OPERATOR_FORMS];
     for (size_t form = 0; form < OPERATOR_FORMS; form++)
-        hidden[form] = (struct definition){names[form], NULL};
+        hidden[form] = (struct definition){.name = names[form]};
     return !object_is_needed("libsgipool") && object_redefine(self, hidden, OPERATOR_FORMS);
 }
 

@@ -38,3 +38,11 @@ void native_classify(struct libc_functions *found, void *block)
     found->kind = LIBC_SIZED;
     least_fresh = 128 * KIB;
 }
+
+/* musl loads nothing of its own accord, so no later object comes. */
+bool native_put_off(void (*action)(void), const struct object *real)
+{
+    static const char *const names[] = {"dlopen", "dlsym"};
+    (void)action;
+    return !object_others_may_mention(names, COUNT_OF(names), real);
+}

@@ -68,6 +68,28 @@ def test_deepbind_plugin():
     host("deepbind_plugin", build("lifecycle/plugin.c", *SHARED))
 
 
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+@pytest.mark.parametrize("function", ["dlopen", "dlmopen", "dlsym", "dlvsym"])
+def test_a_module_that_libc_loads_finds_us(function, binding, tmp_path):
+    module = build("lifecycle/nss_module.c", *SHARED, f"-DLOOK_UP=BY_{function}",
+                   f"-Wl,-z,{binding}")
+    (tmp_path / "libnss_module.so.2").symlink_to(module)
+    plugin = build("lifecycle/plugin.c", *SHARED, "-Wl,-init,plugin_run")
+    succeed(build("lifecycle/start.c"), "looks_a_user_up",
+            env={"LD_LIBRARY_PATH": str(tmp_path), "PLUGIN": str(plugin)})
+
+
+def test_start_up_copies_few_pages_of_libcs_symbol_table():
+    def copied(preload):
+        text = succeed(build("lifecycle/start.c"), "prints_its_mappings", preload=preload).stdout
+        if "/libdl-" in text:
+            pytest.skip("before glibc 2.34 the whole table is edited at once")
+        sizes = re.findall(r"/libc\.so\.6$.*?^Anonymous: +(\d+) kB", text, re.M | re.S)
+        return sum(map(int, sizes)) * 1024 // resource.getpagesize()
+
+    assert copied(LIBRARY) - copied(None) <= 4
+
+
 def test_free_found_through_libcs_handle():
     host("free_found_through_libcs_handle", "libc.so.6")
 

@@ -28,7 +28,7 @@ static void load(void)
 static bool redefine(void)
 {
     struct object object = object_at(answer);
-    bool done = object_redefine(&object, &(struct definition){"answer", other_answer}, 1);
+    bool done = object_redefine(&object, &(struct definition){"answer", other_answer, false}, 1);
     CHECK(dlsym(library, "answer") == (done ? other_answer : answer));
     CHECK(answer() == 1);
     return done;

@@ -1,5 +1,6 @@
 /* The start, fork and exit of the process. Until start-up has run, libc serves every request:
  * settings cannot be read, nor handlers registered, safely from inside malloc. */
+#include "alloc/background.h"
 #include "alloc/oom.h"
 #include "base/gate.h"
 #include "base/settings.h"
@@ -22,6 +23,7 @@ static void after_fork_in_child(void)
     decay_after_fork_in_child();
     limit_after_fork_in_child();
     report_after_fork_in_child();
+    background_start();
     errno = saved;
 }
 
@@ -46,6 +48,7 @@ __attribute__((constructor(101))) static void start(void)
     list_ids_start(settings.max_size);
     thread_start();
     oom_start();
+    background_start();
     errno = saved;
 }
 

@@ -189,6 +189,12 @@ static bool read_huge_pages(char *value)
     return settings.huge_pages || parse_is_off(value) || strcasecmp(value, "never") == 0;
 }
 
+static bool read_background(char *value)
+{
+    settings.background = parse_is_on(value);
+    return settings.background || parse_is_off(value);
+}
+
 /* "off" could mean no delay or no purging. */
 static bool read_purge_delay(char *value)
 {
@@ -211,6 +217,7 @@ static const struct setting {
     {"METRICS", read_metrics,
      "the path of a plain file, such as app.prom, in a directory that exists"},
     {"INTERVAL", read_interval, "a time of 1s or more with its unit, such as 15s or 5m, or off"},
+    {"BACKGROUND", read_background, "on or off"},
     {"MAX_SIZE", read_max_size, "a size from 0 to 4096"},
     {"HUGE_PAGES", read_huge_pages, "auto or off"},
     {"PURGE_DELAY", read_purge_delay, "a time with its unit, such as 250ms, 1s or 2m; 0; or never"},
@@ -310,4 +317,11 @@ void settings_read(char *const *environment)
     if (settings.sample == SAMPLE_UNSET)
         settings.sample =
             settings.limit || settings.profile || settings.signal ? DEFAULT_SAMPLE : 0;
+    /* With samples, the interval also gives a report its growth. */
+    if (settings.interval &&
+        !(settings.stats || settings.profile || settings.metrics || settings.sample)) {
+        output_message(PREFIX "INTERVAL does nothing by itself: add " PREFIX "STATS, " PREFIX
+                              "PROFILE or " PREFIX "METRICS");
+        settings.interval = 0;
+    }
 }

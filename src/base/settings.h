@@ -25,7 +25,7 @@ struct settings {
     enum stats_format stats;
     int exit_status;
     int signal;
-    bool huge_pages;
+    bool huge_pages, background;
 };
 
 extern HIDDEN struct settings settings;

@@ -40,7 +40,7 @@ static struct workspace {
     struct helper_memory helper;
 } * space;
 
-static bool profiled_a_failure;
+static bool profiled_a_failure, has_exited;
 static uint64_t next_tick;
 
 /* For what comes before slow work, in case the process is killed in the middle of it. */
@@ -234,6 +234,8 @@ static void handle_signal(int number)
 static void on_tick(struct text *text, const void *data)
 {
     uint64_t now = *(const uint64_t *)data;
+    if (has_exited) /* the end of the process would cut a file short */
+        return;
     if (interval_has_passed(now)) {
         if (space && settings.sample)
             growth_note_interval(&space->growth, interval_start_ms(), now);
@@ -258,6 +260,7 @@ void report_tick(uint64_t now_ms)
 static void on_exit_of_process(struct text *text, const void *data)
 {
     (void)data;
+    has_exited = true;
     if (settings.stats)
         output_let_stdout_finish();
     listener_check();

@@ -37,6 +37,7 @@ def test_switches(value):
     ("SIGNAL", "1"), ("LOG", "on"), ("PURGE_DELAY", "5"), ("PURGE_DELAY", "off"),
     ("PURGE_DELAY", "-1s"), ("INTERVAL", "15"), ("INTERVAL", "500ms"), ("INTERVAL", "on"),
     ("METRICS", "on"), ("METRICS", "stdout"), ("METRICS", "/no/such/folder/a.prom"),
+    ("BACKGROUND", "1s"),
     ("HUGE_PAGES", "always"), ("LOG", "/no/such/folder/log"), ("LOG", "/"),
     ("PROFILE", "/no/such/folder/p"), ("OOM_HANDLER", "exit:256"), ("OOM_HANDLER", "two words"),
     ("OOM_HANDLER", "./missing.so:f"), ("OOM_HANDLER", "libm.so.6:missing"),
@@ -54,7 +55,16 @@ def test_a_bad_value_stops_the_process_with_one_line(name, value):
     *(("INTERVAL", value) for value in ["0", "off", "never", "1s", "1000 ms", "5 minutes"]),
 ])
 def test_spellings_of_a_time(name, value):
-    assert succeed("/bin/true", **{name: value}).stderr == ""
+    assert succeed("/bin/true", SAMPLE="on", **{name: value}).stderr == ""
+
+
+@pytest.mark.no_limit
+def test_an_interval_alone_says_that_it_does_nothing(tmp_path):
+    [line] = succeed("/bin/true", INTERVAL="1m").stderr.splitlines()
+    assert "SGIPOOL_INTERVAL does nothing" in line and "SGIPOOL_STATS" in line
+    for name, value in {"INTERVAL": "off", "METRICS": tmp_path, "PROFILE": tmp_path / "p",
+                        "STATS": "1", "SIGNAL": "RTMIN+1"}.items():
+        assert "nothing" not in succeed("/bin/true", **{"INTERVAL": "1m", name: value}).stderr
 
 
 def test_metrics_replace_only_a_plain_file(tmp_path):

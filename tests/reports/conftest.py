@@ -8,17 +8,22 @@ import pytest
 from harness import CHECKED, build
 
 
+def launch(program, scenario, library, settings, launcher=(), **streams):
+    return subprocess.Popen(
+        [*launcher, "env", f"LD_PRELOAD={library}",
+         *(f"SGIPOOL_{name}={value}" for name, value in settings.items()), program, scenario],
+        env={name: value for name, value in os.environ.items() if "SGIPOOL_" not in name},
+        stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1, **streams)
+
+
 class Puppet:
     """A running puppet.c. Keyword arguments in capitals are settings."""
 
-    def __init__(self, errors, program=None, **settings):
-        variables = {name: value for name, value in os.environ.items() if "SGIPOOL_" not in name}
-        variables.update({f"SGIPOOL_{name}": str(value) for name, value in settings.items()})
+    def __init__(self, errors, program=None, library=CHECKED, launcher=(), **settings):
         self.errors = errors
         with open(errors, "w") as stderr:
-            self.process = subprocess.Popen(
-                [program or self.built(), "obey"], env={**variables, "LD_PRELOAD": str(CHECKED)},
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, text=True, bufsize=1)
+            self.process = launch(program or self.built(), "obey", library, settings, launcher,
+                                  stderr=stderr)
         self.pid = self.process.pid
         self.heard = 0
 
@@ -77,3 +82,24 @@ def fetch():
                 time.sleep(0.01)
 
     return fetch_page
+
+
+@pytest.fixture
+def serve():
+    """Starts a scenario of inspected.c. It must end well, and in silence, when its input does."""
+    started = []
+
+    def start_scenario(name, library=CHECKED, **settings):
+        process = launch(build("reports/inspected.c"), name, library, settings,
+                         stderr=subprocess.STDOUT)
+        started.append(process)
+        assert process.stdout.readline() == "ready\n"
+        return process
+
+    yield start_scenario
+    try:
+        for process in started:
+            assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
+    finally:
+        for process in started:
+            process.kill()

@@ -79,6 +79,11 @@ SCENARIO(main_ends_first)
     pthread_exit(NULL);
 }
 
+SCENARIO(silence)
+{
+    wait_for_the_end();
+}
+
 SCENARIO(main_ends_alone)
 {
     wait_for_the_end();

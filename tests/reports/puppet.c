@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <ucontext.h>
 
@@ -92,6 +93,28 @@ static void thin_out(size_t mib)
         if (i % 64)
             free(block);
     }
+}
+
+SITE void leak_large(size_t count)
+{
+    CHECK(fill(&leaked, 200 * KIB, count * 200 * KIB));
+}
+
+/* Samples come from libc. */
+static void say_if_sampled(size_t nothing)
+{
+    bool any = false;
+    for (int i = 0; i < 3000; i++) {
+        void *block = malloc(128 + nothing);
+        any |= !is_pooled(block);
+        free(block);
+    }
+    dprintf(STDERR_FILENO, "%s\n", any ? "sampled" : "");
+}
+
+static void forbid_debuggers(size_t nothing)
+{
+    CHECK(prctl(PR_SET_DUMPABLE, nothing) == 0);
 }
 
 static void map(size_t mib)
@@ -240,8 +263,11 @@ static const struct {
     VERB(leak),
     VERB(leak_under_jit),
     VERB(map_file),
+    VERB(leak_large),
     VERB(churn),
     VERB(thin_out),
+    VERB(say_if_sampled),
+    VERB(forbid_debuggers),
     VERB(map),
     VERB(reserve),
     VERB(fail),

@@ -62,6 +62,7 @@ def test_install_use_and_uninstall(tmp_path):
     assert output(build("api/sized.c", *shlex.split(flags)), "whose_malloc", env=found) == "1\n"
     assert "statistics" in succeed("ls", preload="libsgipool.so", env=found, STATS=1).stderr
     assert "sgipool" in output(prefix / "bin/sgipool-compare", "--rounds=1", "--", "ls")
+    assert "--watch" in output(prefix / "bin/sgipool-inspect", "--help")
     make("uninstall", prefix)
     assert [path for path in prefix.rglob("*") if not path.is_dir()] == []
 

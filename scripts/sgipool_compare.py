@@ -1,8 +1,8 @@
 #!/usr/bin/python3
 """Run a command under glibc, libsgipool and each other allocator that is installed.
 
-Without --load, the command is timed many times. With it, the command is a server, whose memory is
-followed through the load and afterwards.
+Without --load, the command is timed many times. With it, the command is a server, whose CPU time
+and memory are followed through the load and afterwards.
 """
 
 import argparse
@@ -22,43 +22,22 @@ MEASURE = Path(__file__).resolve().with_name("sgipool-measure")
 
 sys.dont_write_bytecode = True
 sys.path.append(str(MEASURE.parent))
-from sgipool_comparison import chart, serving  # noqa: E402
+from sgipool_comparison import chart, loading, serving  # noqa: E402
 from sgipool_comparison.allocators import (  # noqa: E402
     GLIBC, OURS, Allocator, Problem, add_common_options, check_takeover, count, find_allocators,
     narrow, parse_variant
 )
+from sgipool_comparison.table import Row, print_table, verdict  # noqa: E402
 from sgipool_comparison.timing import (  # noqa: E402
-    Command, Result, compare, run_once, show_progress
+    Command, Result, compare, run_once, show_progress, turns
 )
 
-LEAST_NOISE = 0.02
 FEW_REQUESTS_PER_SECOND = 100_000
-
-
-Row = dict[str, object]
-# Each column's heading, and how it shows a row. One that no row can fill is left out.
 TIME_COLUMNS = {
     "time": "{seconds:8.3f} s",
     "spread": "{spread:7.1%}",
     "peak RSS": "{peak_mib:8.1f} MiB",
 }
-SERVER_COLUMNS = {
-    "steady RSS": "{steady_mib:8.1f} MiB",
-    "peak RSS": "{peak_mib:8.1f} MiB",
-    "RSS after": "{after_mib:8.1f} MiB",
-    "load took": "{load_seconds:8.1f} s",
-    "requests/s": "{requests_per_second:11.0f}",
-}
-
-
-def verdict(ours: Result, other: Result) -> str:
-    ratio = other.median() / ours.median()
-    noise = max(ours.spread() + other.spread(), LEAST_NOISE)
-    if len(ours.runs) < 3:
-        return "too few runs to tell"
-    if max(ratio, 1 / ratio) - 1 <= noise:
-        return "within noise"
-    return f"{OURS} is {max(ratio, 1 / ratio):.2f} times as {'fast' if ratio > 1 else 'slow'}"
 
 
 def describe_requests(command: Command, ours: Allocator) -> list[str]:
@@ -123,25 +102,6 @@ def time_command(
     return [summarise(allocator.name, results) for allocator in allocators], notes
 
 
-def load_server(options: argparse.Namespace, server: serving.Server) -> Row:
-    with server:
-        steady = server.follow(options.load)
-        if options.burst:
-            server.follow(options.burst)
-        after = server.follow(options.light, options.rest)
-    row: Row = {
-        "steady_mib": steady.settled_mib(),
-        "peak_mib": server.peak_mib,
-        "after_mib": after.rss_mib[-1],
-        "load_seconds": steady.seconds,
-        "load_output": steady.output,
-        "rss": server.curve,
-    }
-    # As wrk, hey and ab put it.
-    rate = re.search(r"Requests(?:/sec| per second):\s*(\d+\.?\d*)", steady.output)
-    return {**row, "requests_per_second": float(rate[1])} if rate else row
-
-
 def follow_server(
     options: argparse.Namespace, allocators: Sequence[Allocator]
 ) -> tuple[list[Row], list[str]]:
@@ -149,42 +109,23 @@ def follow_server(
     command = Command(options.command, stdin=options.input)
     server_on = partial(serving.Server, command, ready=options.ready, patience=options.patience)
     notes, refused = screen(lambda allocator: server_on(allocator).try_out(), allocators)
-    rows: list[Row] = []
-    curves = {}
-    for allocator in allocators:
-        show_progress(allocator.name)
+    results = {a.name: loading.Turns(problem=refused.get(a.name)) for a in allocators}
+    for turn, allocator in enumerate(turns(allocators, options.rounds)):
+        show_progress(f"round {turn // len(allocators) + 1} of {options.rounds}: {allocator.name}")
         try:
-            if allocator.name in refused:
-                raise Problem(refused[allocator.name])
-            server = server_on(allocator)
-            rows.append({"name": allocator.name, **load_server(options, server)})
-            curves[allocator.name] = server.curve
+            if not results[allocator.name].problem:
+                results[allocator.name].take(options, server_on(allocator))
         except Problem as problem:
             if allocator.name == GLIBC:
                 raise
-            rows.append({"name": allocator.name, "problem": str(problem)})
+            results[allocator.name].problem = str(problem)
         finally:
             show_progress("")
     if options.chart:
+        curves = {name: r.curves[r.middle()] for name, r in results.items() if not r.problem}
         Path(options.chart).write_text(chart.draw_rss({" ".join(options.command): curves}), "utf-8")
-    return rows, notes
-
-
-def print_table(rows: Sequence[Row], columns: Mapping[str, str], notes: Sequence[str]) -> None:
-    good = [row for row in rows if "problem" not in row]
-    shown = {
-        heading: form for heading, form in columns.items()
-        if all(form[1:form.index(":")] in row for row in good)
-    }
-    width = max(len("allocator"), *(len(str(row["name"])) for row in rows))
-    if good:
-        headings = (heading.rjust(len(form.format(**good[0]))) for heading, form in shown.items())
-        print("allocator".ljust(width), *headings, *[" verdict"] * ("verdict" in good[0]))
-    for row in rows:
-        cells = " ".join(shown.values()).format(**row) if row in good else f" {row['problem']}"
-        print(f"{row['name']:{width}} {cells}  {row.get('verdict', '')}".rstrip())
-    for note in notes:
-        print(f"Note: {note}.")
+    rows = [loading.summarise(name, results) for name in results]
+    return rows, notes + loading.describe_load(results)
 
 
 def duration(text: str) -> float:
@@ -221,7 +162,12 @@ def run(options: argparse.Namespace) -> int:
     if options.json == "-":
         print(document)
     else:
-        print_table(rows, SERVER_COLUMNS if options.load else TIME_COLUMNS, notes)
+        if options.load:
+            loading.print_tables(rows)
+        else:
+            print_table(rows, TIME_COLUMNS)
+        for note in notes:
+            print(f"Note: {note}.")
         if options.json:
             Path(options.json).write_text(document + "\n")
     return int(any("problem" in row for row in rows if row["name"] in (GLIBC, OURS)))
@@ -241,6 +187,8 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument_group("servers", "Each SHELL is a command for sh -c.").add_argument
     add("--load", metavar="SHELL", help="puts steady load on the server")
     for_servers = [
+        add("--requests", type=count, metavar="N",
+            help="how many the load makes, unless it is wrk, hey or ab"),
         add("--burst", metavar="SHELL", help="is run once after the load"),
         add("--rest", type=duration, default=15.0, metavar="TIME",
             help="how long to watch after that (15s)"),
@@ -257,10 +205,8 @@ def parse_options() -> argparse.Namespace:
     for option in for_servers:
         if not options.load and getattr(options, option.dest) != option.default:
             parser.error(f"--{option.dest} is for servers, and needs --load")
-    if options.load and any(
-        getattr(options, name) != parser.get_default(name) for name in ("rounds", "runs")
-    ):
-        parser.error("--rounds and --runs are for timing; a server is loaded once")
+    if options.load and options.runs != parser.get_default("runs"):
+        parser.error("--runs is for timing; a server is loaded once in each of the --rounds")
     return options
 
 

@@ -166,6 +166,20 @@ class Server:
         self.peak_mib = max(self.peak_mib, sum(resident), *peaks)
         return sum(resident)
 
+    def pss_mib(self) -> Optional[float]:
+        """Shared pages are divided among their users. It is too dear to sample, and unknown if a
+        process belongs to another user."""
+        kib = 0
+        for pid in keeper.descendants(self.job.keeper.pid):
+            try:
+                rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+            except PermissionError:
+                return None
+            except OSError:
+                continue
+            kib += sum(map(int, re.findall(r"^Pss:\s*(\d+)", rollup, re.MULTILINE)))
+        return kib / 1024 or None
+
     def cpu_seconds(self) -> float:
         """User and system time of all its processes, those that have ended included."""
         pids = keeper.descendants(self.job.keeper.pid)
@@ -174,7 +188,7 @@ class Server:
 
     def follow(self, line: Optional[str], seconds: Optional[float] = None) -> Stage:
         """Samples while a shell command runs: once, or again and again for the seconds given."""
-        before = self.cpu_seconds()
+        before, self.searched = self.cpu_seconds(), 0.0
         stage = self.sample_during(line, seconds)
         stage.cpu_seconds = self.cpu_seconds() - before
         return stage

@@ -1,6 +1,7 @@
 """daemon.py SOCKET [MIB]: a server whose worker detaches itself, and holds what it is told to.
 
-With MIB this is the client. The worker adds its pid to SOCKET.pids, and holds $EXTRA MiB more.
+With MIB this is the client. The worker adds its pid to SOCKET.pids, and holds $EXTRA MiB more. A
+request costs it $WORK seconds of CPU. With $SHARES, it leaves a child that shares what it holds.
 """
 
 import mmap
@@ -8,6 +9,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 path = sys.argv[1]
 end = socket.socket(socket.AF_UNIX)
@@ -31,5 +33,10 @@ while True:
     client, _ = end.accept()
     mib = int(client.recv(16)) + int(os.environ.get("EXTRA", 0))
     held = mmap.mmap(-1, mib << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+    done = time.process_time() + float(os.environ.get("WORK", 0))
+    while time.process_time() < done:
+        pass
+    if "SHARES" in os.environ and not os.fork():
+        signal.pause()
     client.send(b"ok")
     client.close()

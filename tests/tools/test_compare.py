@@ -11,7 +11,10 @@ import pytest
 from harness import BUILD, ROOT, SHARED, build, run, succeed
 
 sys.path.append(str(ROOT / "scripts"))
-from sgipool_compare import Result, verdict  # noqa: E402
+from sgipool_comparison import loading  # noqa: E402
+from sgipool_comparison.table import verdict  # noqa: E402
+from sgipool_comparison.tally import Tally, read_tally  # noqa: E402
+from sgipool_comparison.timing import Result  # noqa: E402
 
 COMPARE = ("/usr/bin/python3", BUILD / "sgipool-compare", "--rounds=1")
 HOST = "lifecycle/host.c"
@@ -76,7 +79,7 @@ class Daemon:
         return shlex.join([*self.words, str(mib)])
 
     def compared(self, *options):
-        return [*COMPARE[:2], "--against=glibc", "--rest=0", *options, "--", *self.words]
+        return [*COMPARE, "--against=glibc", "--rest=0", *options, "--", *self.words]
 
     def survivors(self):
         return [pid for pid in self.pids.read_text().split() if os.path.exists(f"/proc/{pid}")]
@@ -104,9 +107,81 @@ def test_a_server_is_followed_through_its_stages(daemon, tmp_path):
     assert len(picture.findall("{*}polyline")) == 3
     assert "glibc EXTRA=30 TAG=<&>" in picture.getroot().itertext()
     assert not daemon.survivors()
+    assert "give --requests" in table and "CPU/request" not in table
+
+
+def test_a_server_shows_cpu_for_a_request_and_pss(daemon):
+    words = daemon.compared(f"--load={daemon.hold(40)}", "--requests=4", "--rounds=2", "--json=-",
+                            "--variant=WORK=0.4 SHARES=")
+    glibc, _, variant = json.loads(succeed(*words, preload=None).stdout)["allocators"]
+    assert len(set(daemon.pids.read_text().split())) == 3 * 3 and len(variant["runs"]) == 2
+    assert all(run["cpu_ms_per_request"] == run["cpu_seconds"] * 250 for run in variant["runs"])
+    assert variant["cpu_ms_per_request"] >= 100 and variant["cpu_verdict"] == "too few runs to tell"
+    assert variant["after_mib"] - glibc["after_mib"] > 40
+    assert variant["after_pss_mib"] == pytest.approx(glibc["after_pss_mib"], abs=5)
+    assert variant["steady_pss_mib"] > 40
+
+
+WRK = """  1000 requests in 2.00s, 196.83KB read
+  Socket errors: connect 1, read 2, write 3, timeout 4
+  Non-2xx or 3xx responses: 250
+Requests/sec:    500.00
+"""
+AB = """Complete requests:      100
+Failed requests:        76
+   (Connect: 1, Receive: 2, Length: 70, Exceptions: 3)
+Non-2xx responses:      14
+Requests per second:    50.00 [#/sec] (mean)
+"""
+HEY = """  Total:\t{} secs
+  Requests/sec:\t1000.0000
+  0.001 [45]\t|
+Status code distribution:
+  [200]\t{} responses
+  [302]\t5 responses
+  [503]\t{} responses
+Error distribution:
+  [10]\tGet "http://127.0.0.1:8000/": EOF
+"""
+
+
+@pytest.mark.parametrize("output, expected", [
+    (WRK, Tally(750, 260, 375)),
+    (WRK * 2, Tally(1500, 520, 300)),
+    (AB, Tally(80, 20, 40)),
+    (HEY.format(0.1, 60, 25), Tally(65, 35, 650)),
+    (HEY.format(2000.01, 499_995, 500_000), Tally(10**6, 10**6 + 10, pytest.approx(500, abs=0.1))),
+    ("nothing of the kind", Tally()),
+])
+def test_requests_and_errors_are_read_from_the_load(output, expected):
+    assert read_tally(output, 5) == expected
+
+
+def test_errors_in_the_load_and_the_burst_are_shown(daemon):
+    words = daemon.compared(f"--load=printf %s '{WRK}'", f"--burst=printf %s '{AB}'")
+    table = succeed(*words, preload=None).stdout
+    assert "25.2%" in table and "375.0" in table and "280 requests failed under glibc" in table
+    assert table.count("too many errors to tell") == 3
+
+
+def test_a_server_gets_a_verdict_on_each_topic(capsys):
+    def turns(pss, cpu, rates):
+        runs = [{"after_mib": 9, "after_pss_mib": pss, "cpu_ms_per_request": cpu,
+                 "requests_per_second": rate} for rate in rates]
+        return loading.Turns(runs, None, [[]] * 3, [""] * 3)
+
+    results = {"glibc": turns(8, 100, [4, 13, 14]), "sgipool": turns(4, 101, [3, 4, 12]),
+               "other": turns(2, 202, [40, 40, 40])}
+    loading.print_tables([loading.summarise(name, results) for name in results])
+    verdicts = [line.partition("%  ")[2] for line in capsys.readouterr().out.splitlines()]
+    assert [each.removeprefix("sgipool is ") for each in verdicts if each] == [
+        "2.00 times as small", "2.00 times as large", "within noise", "2.00 times as cheap",
+        "within noise", "10.00 times as slow",
+    ]
 
 
 @pytest.mark.parametrize("options, message", [
+    (["--load=echo 7 requests in 1s; echo Non-2xx or 3xx responses: 7"], "every request"),
     (["--load=echo no route >&2; exit 7"], "failed (exit status 7): no route"),
     (["--load={crash}"], "the server ended"),
     (["--load=true", "--ready=false", "--patience=1s"], "not ready after 1 s"),
@@ -144,6 +219,7 @@ def test_nothing_outlives_a_killed_comparison(daemon, how, settings):
 
 @pytest.mark.parametrize("options, message", [
     (["--chart=c.svg"], "needs --load"),
+    (["--load=true", "--runs=5"], "--runs is for timing"),
     (["--load=true", "--rest=15"], "expected a time such as 15s"),
     (["--variant=jemalloc"], "a variant is [ALLOCATOR] NAME=VALUE"),
     (["--against=nomalloc"], "none of the allocators"),

@@ -42,11 +42,12 @@ test-aarch64:
 	CC=aarch64-linux-gnu-gcc BUILD=$(BUILD)/aarch64 \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(PYTHON) -m pytest tests/contract
 
+INSPECT_TESTS := reports/test_inspect.py reports/test_background.py
 test-musl:
 	@scripts/install-packages build test musl
 	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/musl CC=musl-gcc WERROR=1 all checked
 	CC=musl-gcc BUILD=$(BUILD)/musl $(PYTHON) -m pytest \
-		-o 'testpaths=$(addprefix tests/,contract lifecycle misuse oom musl)' $(TESTS)
+		-o 'testpaths=$(addprefix tests/,contract lifecycle misuse oom musl $(INSPECT_TESTS))' $(TESTS)
 
 PLATFORMS ?= old new aarch64 package
 test-platforms test-platforms-quick:

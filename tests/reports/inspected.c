@@ -91,13 +91,21 @@ SCENARIO(main_ends_alone)
 }
 
 /* Memory that is needed again and again is kept for a while. */
-SCENARIO(bursts_and_then_silence)
+static void burst_and_fall_silent(size_t size)
 {
-    for (int round = 0; round < 4; round++) {
-        fill_and_drain(64, 32 * MIB);
-        fill_and_drain(1000, 32 * MIB);
-    }
+    for (int round = 0; round < 4; round++)
+        fill_and_drain(size, 32 * MIB);
     wait_for_the_end();
+}
+
+SCENARIO(bursts_in_the_pool)
+{
+    burst_and_fall_silent(64);
+}
+
+SCENARIO(bursts_in_libc)
+{
+    burst_and_fall_silent(1000);
 }
 
 /* A thread that did not block the signal would die of it, and the process too. */

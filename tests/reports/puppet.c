@@ -13,13 +13,13 @@
 
 static uint64_t *clock_ms;
 
-static void stop_the_clock(void)
+__attribute__((constructor)) static void stop_the_clock(void)
 {
     CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
     *clock_ms = 1000000;
 }
 
-/* Before the library's constructor, which notes the time. */
+/* Before the library's constructor, which notes the time. musl runs no such array. */
 __attribute__((used, section(".preinit_array"))) static void (*const early)(void) = stop_the_clock;
 
 static void *table, *leaked;
@@ -223,6 +223,7 @@ static void run_current(void)
     current.run(current.number);
 }
 
+#ifdef __GLIBC__
 static void run_in_coroutine(void)
 {
     static ucontext_t home, coroutine;
@@ -236,6 +237,9 @@ static void run_in_coroutine(void)
     makecontext(&coroutine, run_current, 0);
     swapcontext(&home, &coroutine);
 }
+#else
+#define run_in_coroutine abort /* musl has none */
+#endif
 
 /* Byte by byte, so that a forked child shares no buffer. */
 static bool read_line(char *line, size_t size)

@@ -3,6 +3,7 @@ import re
 import time
 from pathlib import Path
 
+import pytest
 from harness import BUILD, LIBRARY, MIB, succeed
 
 
@@ -32,12 +33,12 @@ def test_there_is_one_thread_on_request_and_again_in_a_child(start):
     assert puppet.finish() == ""
 
 
-def test_idle_memory_of_a_silent_process_goes_back(serve):
+@pytest.mark.parametrize("scenario", ["bursts_in_the_pool", "bursts_in_libc"])
+def test_idle_memory_of_a_silent_process_goes_back(serve, scenario):
     def resident(process):
         return int(re.search(r"RssAnon:\s*(\d+)", threads(process.pid)[0])[1]) * 1024
 
-    without, process = (serve("bursts_and_then_silence", LIBRARY, BACKGROUND=value)
-                        for value in ("off", "on"))
+    without, process = (serve(scenario, LIBRARY, BACKGROUND=value) for value in ("off", "on"))
     eventually(lambda: resident(process) < 8 * MIB)
     assert resident(without) > 24 * MIB
 

@@ -104,7 +104,7 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
         return NULL;
     if (UNLIKELY(request.sampled))
         sampler_record(block, size, request.caller);
-    if (UNLIKELY(request.wants_tick))
+    if (UNLIKELY(request.wants_tick) || mailbox_has_news())
         tick(request.thread);
     *error = saved;
     return block;

@@ -158,7 +158,7 @@ static void serve(void *now_ms)
 
 void mailbox_answer(uint64_t now_ms)
 {
-    if (tool_is_gone(now_ms) || PEEK(mailbox.asked) != PEEK(mailbox.taken))
+    if (tool_is_gone(now_ms) || mailbox_has_news())
         output_turn_try(serve, &now_ms);
 }
 

@@ -47,6 +47,12 @@ extern HIDDEN struct mailbox mailbox;
 
 COLD void mailbox_answer(uint64_t now_ms);
 
+/* Whether a request waits for a tick. */
+ALWAYS_INLINE bool mailbox_has_news(void)
+{
+    return UNLIKELY(PEEK(mailbox.asked) != PEEK(mailbox.taken));
+}
+
 /* Call it often, with no lock held. It keeps errno. */
 ALWAYS_INLINE void mailbox_tick(uint64_t now_ms)
 {

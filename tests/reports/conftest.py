@@ -89,8 +89,8 @@ def serve():
     """Starts a scenario of inspected.c. It must end well, and in silence, when its input does."""
     started = []
 
-    def start_scenario(name, library=CHECKED, **settings):
-        process = launch(build("reports/inspected.c"), name, library, settings,
+    def start_scenario(name, library=CHECKED, program=None, **settings):
+        process = launch(program or build("reports/inspected.c"), name, library, settings,
                          stderr=subprocess.STDOUT)
         started.append(process)
         assert process.stdout.readline() == "ready\n"

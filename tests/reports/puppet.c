@@ -95,6 +95,11 @@ static void thin_out(size_t mib)
     }
 }
 
+SITE void leak_one(size_t size)
+{
+    CHECK(fill(&leaked, size, size));
+}
+
 SITE void leak_large(size_t count)
 {
     CHECK(fill(&leaked, 200 * KIB, count * 200 * KIB));
@@ -267,6 +272,7 @@ static const struct {
     VERB(leak),
     VERB(leak_under_jit),
     VERB(map_file),
+    VERB(leak_one),
     VERB(leak_large),
     VERB(churn),
     VERB(thin_out),

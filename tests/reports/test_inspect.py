@@ -92,6 +92,18 @@ def test_statistics_need_no_setting(start):
     assert re.search(r"requests +\d{4}", ask(start(STATS=1)))
 
 
+def test_one_miss_is_enough_for_an_answer(start):
+    puppet = start()
+    puppet.do("leak_one 1000")
+    tool = launch(puppet.pid)
+    while not re.search(r"(?s)State:\tS.*SigCgt:\t\w{12}4002",
+                        Path(f"/proc/{tool.pid}/status").read_text()):
+        assert tool.poll() is None  # its first sleep with handlers set comes after its request
+        time.sleep(0.002)
+    puppet.do("leak_one 1000")
+    assert "statistics" in tool.communicate()[0]
+
+
 def test_trim_says_what_went_back(start):
     puppet = start(PURGE_DELAY="never")
     puppet.do("thin_out 40")
@@ -197,6 +209,13 @@ def test_the_library_is_found_whatever_its_file_is(start, tmp_path):
     puppet.do("pass_ms 0")
     (tmp_path / "renamed").unlink()
     assert "statistics" in ask(puppet)
+
+
+def test_the_static_library_answers_too(serve):
+    program = build("reports/inspected.c", "-no-pie", "-Wl,--gc-sections,-u,sgipool_trim",
+                    BUILD / "libsgipool.a")
+    process = serve("silence", "", program, BACKGROUND="on")
+    assert "statistics" in launch(process.pid).communicate()[0]
 
 
 def test_a_container_is_no_obstacle(start, tmp_path):

@@ -4,13 +4,14 @@ import argparse
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
-from typing import Sequence
+from typing import Callable, Sequence
 
 from bench_tables import Table, TableRow
-from bench_turns import MORE_ROUNDS, measure, run_all
+from bench_turns import MORE_ROUNDS, Done, measure, run_all
 from sgipool_comparison.allocators import OURS, Allocator, Problem
 from sgipool_comparison.timing import Command, Result
 
@@ -18,6 +19,7 @@ TITLES = {"patterns": "Patterns", "musl": "Patterns on musl"}
 SEEDS = "1-100"
 MOST, SLACK_MIB = 1.25, 8
 WORST_SHOWN = 5
+SLEEPERS_FOR_A_JOB = 2
 
 FIGURES = {
     "speed": "mean speed over {libc}'s",
@@ -121,9 +123,17 @@ def describe(program: Path, seed: int) -> str:
     return subprocess.check_output([program, str(seed), "describe"], text=True)
 
 
-def needs_cores(description: str) -> bool:
-    """One that pauses is mostly asleep."""
-    return "thread" in description and "pauses" not in description
+def run_seeds(
+    program: Path, seeds: Sequence[int], work: Callable[[int], Done], jobs: int
+) -> list[Done]:
+    """Those that pause are mostly asleep, so with several jobs they run beside the rest."""
+    drawn = {seed: describe(program, seed) for seed in seeds}
+    sleepers = [seed for seed in seeds if jobs > 1 and "pauses" in drawn[seed]]
+    with ThreadPoolExecutor(SLEEPERS_FOR_A_JOB * jobs) as threads:
+        slept = threads.map(work, sleepers)
+        done = run_all([seed for seed in seeds if seed not in sleepers], work,
+                       lambda seed: bool(re.search("side by side|pipelines", drawn[seed])), jobs)
+        return [*done, *slept]
 
 
 def list_worst(program: Path, outcomes: Sequence[Outcome], libc: str) -> str:
@@ -143,8 +153,9 @@ def run_patterns(
     program = workloads / "pattern"
     for allocator in allocators:
         check_takeover(workloads, allocator)
-    done = run_all(seeds, lambda seed: run_pattern(program, seed, allocators, libc, rounds),
-                   lambda seed: needs_cores(describe(program, seed)), jobs)
+    done = run_seeds(
+        program, seeds, lambda seed: run_pattern(program, seed, allocators, libc, rounds), jobs
+    )
     outcomes = {a.name: [each[a.name] for each in done if a.name in each] for a in allocators}
     sums = {name: sum_up(*zip(*all)) for name, all in outcomes.items() if len(all) == len(seeds)}
     rows: list[TableRow] = [

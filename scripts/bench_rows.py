@@ -64,7 +64,7 @@ def program(name: str, *words: object, **settings: str) -> Row:
 def arrays(name: str, line: str) -> Row:
     words = ["/usr/bin/python3", str(PROGRAMS / "arrays.py"), *line.split()]
     command = Command(words, {"OPENBLAS_NUM_THREADS": "1"}, reports_figures=True)
-    return Row(name, command, is_alone="threads" in name)
+    return Row(name, command, is_alone="at_once" in line)
 
 
 SMALL = [

@@ -85,6 +85,17 @@ def test_a_slow_pattern_is_checked_but_the_means_keep_its_first_run(monkeypatch)
     assert "- Seed 3, 1.50 times glibc's time" in done["note"] and not any(runs.values())
 
 
+def test_every_pattern_runs_once_with_several_jobs(monkeypatch):
+    drawn = ["", "; pauses of 50 ms", "; 2 threads side by side", "; 2 threads in turn"]
+    monkeypatch.setattr(bench_patterns, "describe", lambda _, seed: drawn[seed])
+
+    def is_alone(seed):
+        return seed, threading.current_thread() is threading.main_thread()
+
+    done = bench_patterns.run_seeds(ROOT, range(4), is_alone, 2)
+    assert sorted(done) == [(0, False), (1, False), (2, True), (3, False)]
+
+
 def test_seeds_draw_different_patterns_and_always_the_same():
     program = build("../bench/pattern.c", "-lm")
     drawn = [succeed(program, seed, "describe", preload=None).stdout for seed in [*range(20), 0]]

@@ -3,6 +3,7 @@
 #include "check.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 
 enum { THREADS = 3, SLOTS = 256 };
 
@@ -11,7 +12,8 @@ static bool finished;
 static void wait_for_the_end(void)
 {
     char byte;
-    dprintf(STDOUT_FILENO, "ready\n");
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);      /* Yama would admit only an ancestor */
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6); /* a child would flush stdio's copy again */
     CHECK(read(STDIN_FILENO, &byte, 1) == 0);
     __atomic_store_n(&finished, true, __ATOMIC_RELAXED);
 }

@@ -306,6 +306,7 @@ SCENARIO(obey)
                 current.run = verbs[i].run;
         CHECK(current.run);
         (coroutine_stack ? run_in_coroutine : run_current)();
+        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* Yama would keep sgipool-inspect out */
         dprintf(STDOUT_FILENO, "%d\n", getpid());
     }
 }

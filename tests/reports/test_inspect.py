@@ -225,7 +225,7 @@ def test_a_container_is_no_obstacle(start, tmp_path):
     puppet = start(program=tmp_path / "app", launcher=[
         *unshare, "sh", "-c", script, tmp_path, start.program, build("stacks/filtered.c")])
     puppet.do("pass_ms 0")
-    pid = subprocess.check_output(["pgrep", "-P", str(puppet.process.pid)], text=True).strip()
+    pid = int(Path("/proc/{0}/task/{0}/children".format(puppet.process.pid)).read_text())
     tool = begin_watch(puppet, "--profile", tmp_path / "p.pprof", pid=pid)
     inside = ["nsenter", "-t", pid, "--pid", "--mount", build("stacks/filtered.c")]
     assert "another sgipool-inspect" in refusal(1, launcher=inside)

@@ -42,12 +42,13 @@ test-aarch64:
 	CC=aarch64-linux-gnu-gcc BUILD=$(BUILD)/aarch64 \
 		EMULATOR='qemu-aarch64 -L /usr/aarch64-linux-gnu' $(PYTHON) -m pytest tests/contract
 
-INSPECT_TESTS := reports/test_inspect.py reports/test_background.py
+MUSL_TESTS := contract lifecycle misuse oom musl \
+	$(patsubst %,reports/test_%.py,background growth inspect interval metrics)
 test-musl:
 	@scripts/install-packages build test musl
 	$(MAKE) -s -j$(shell nproc) BUILD=$(BUILD)/musl CC=musl-gcc WERROR=1 all checked
 	CC=musl-gcc BUILD=$(BUILD)/musl $(PYTHON) -m pytest \
-		-o 'testpaths=$(addprefix tests/,contract lifecycle misuse oom musl $(INSPECT_TESTS))' $(TESTS)
+		-o 'testpaths=$(addprefix tests/,$(MUSL_TESTS))' $(TESTS)
 
 PLATFORMS ?= old new aarch64 package
 test-platforms test-platforms-quick:

@@ -1,7 +1,7 @@
 /* fork, in every order of handlers and locks that has hung an allocator. */
 #include "check.h"
+#include "first.h"
 
-#include <dlfcn.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -18,20 +18,11 @@ static void call_early_handler(void)
 }
 
 /* Registered before ours, so the prepare handler runs after ours and the others before. */
-#ifdef __GLIBC__
 static void register_first(void)
 {
     pthread_atfork(call_early_handler, call_early_handler, call_early_handler);
 }
-__attribute__((section(".preinit_array"), used)) static void (*const first)(void) = register_first;
-#else /* musl runs no such array, so this cuts in when the library registers */
-int pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void))
-{
-    __typeof__(pthread_atfork) *real = dlsym(RTLD_NEXT, "pthread_atfork");
-    real(call_early_handler, call_early_handler, call_early_handler);
-    return real(prepare, parent, child);
-}
-#endif
+RUN_FIRST(register_first)
 
 static void work(void)
 {

@@ -1,6 +1,7 @@
 /* A service that does what its input says, a "VERB NUMBER" to a line, and answers each line with
  * its pid. It needs the checked library, whose time then passes only when it is told to. */
 #include "check.h"
+#include "first.h"
 
 #include <dlfcn.h>
 #include <signal.h>
@@ -13,14 +14,14 @@
 
 static uint64_t *clock_ms;
 
-__attribute__((constructor)) static void stop_the_clock(void)
+static void stop_the_clock(void)
 {
     CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
     *clock_ms = 1000000;
 }
 
-/* Before the library's constructor, which notes the time. musl runs no such array. */
-__attribute__((used, section(".preinit_array"))) static void (*const early)(void) = stop_the_clock;
+/* Before the library's constructor, which notes the time. */
+RUN_FIRST(stop_the_clock)
 
 static void *table, *leaked;
 

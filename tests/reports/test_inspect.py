@@ -104,8 +104,9 @@ def test_one_miss_is_enough_for_an_answer(start):
     assert "statistics" in tool.communicate()[0]
 
 
-def test_trim_says_what_went_back(start):
-    puppet = start(PURGE_DELAY="never")
+@pytest.mark.parametrize("max_size", [128, 4096], ids=["libc", "pool"])
+def test_trim_says_what_went_back(start, max_size):
+    puppet = start(PURGE_DELAY="never", MAX_SIZE=max_size)
     puppet.do("thin_out 40")
     went = [float(re.search(r"([\d.]+) MiB went back", ask(puppet, "--trim"))[1]) for _ in "12"]
     assert 30 < went[0] < 42 and went[1] < 1

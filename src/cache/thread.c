@@ -141,6 +141,8 @@ struct thread *thread_enrol(void)
     if (thread) {
         sgipool_thread_cache = &thread->cache;
         pthread_setspecific(registry.exit_key, thread); /* may call calloc, which now works */
+        if (thread->charged) /* inherited: room that a dead thread has earned must not add up */
+            list_flush_all(thread);
     }
     return thread;
 }

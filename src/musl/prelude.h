@@ -7,6 +7,8 @@
 #include <string.h>
 #include <ucontext.h>
 
+#define dirent64 dirent /* a name that musl 1.2.4 dropped */
+
 #ifndef RENAME_NOREPLACE
 #define RENAME_NOREPLACE 1
 #endif

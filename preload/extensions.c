@@ -4,8 +4,8 @@
 #undef mallinfo2
 
 #include "alloc/route.h"
-#include "decay/decay.h"
 #include "glibc/old_info.h"
+#include "glibc/thresholds.h"
 #include "libc/next.h"
 #include "report/counters.h"
 
@@ -15,7 +15,7 @@
 /* A wrapper that comes after us may be calling the second names on our behalf, and then they must
  * go straight to glibc. Otherwise they are ours, so that the ledger sees every block. */
 #define SECOND_NAME(name, block)                                                                   \
-    (libc_resolve(), libc.kind == LIBC_GLIBC || !next_second_names.name || pool_owns(block)        \
+    (libc_resolve(), libc.kind >= LIBC_OWN || !next_second_names.name || pool_owns(block)          \
                          ? name                                                                    \
                          : next_second_names.name)
 
@@ -44,18 +44,16 @@ EXPORT void *libc_named_memalign(size_t alignment, size_t size)
     return SECOND_NAME(memalign, NULL)(alignment, size);
 }
 
-/* glibc takes a negative threshold for a huge one, and so do we. */
 EXPORT int mallopt(int parameter, int value)
 {
     libc_resolve();
-    if (parameter == M_TRIM_THRESHOLD)
-        decay_keep_at_least((size_t)value);
+    thresholds_note_setting(parameter, value);
     if (parameter == M_PERTURB)
         POKE(ledger_perturbs, value != 0);
     return libc.mallopt(parameter, value);
 }
 
-/* What glibc's own figures lack. To glibc, the blocks on our lists are in use. */
+/* What glibc's own figures lack. To glibc, the blocks that we keep are in use. */
 struct addition {
     size_t held, live; /* in the pool */
     size_t listed;
@@ -69,7 +67,9 @@ static struct libc_info read_info(struct addition *added)
     struct libc_info info = libc.mallinfo2();
     added->live = figures.stats.pool_live;
     added->held = max_size(figures.stats.pool_resident, added->live);
-    added->listed = min_size(figures.libc_listed, info.uordblks);
+    size_t mapped = min_size(figures.libc_large, info.hblkhd);
+    added->listed = min_size(figures.libc_kept - mapped, info.uordblks);
+    info.hblkhd -= mapped;
     info.arena += added->held;
     info.uordblks += added->live - added->listed;
     info.fordblks += added->held - added->live + added->listed;
@@ -91,12 +91,7 @@ EXPORT struct mallinfo mallinfo(void)
  * held, and stdio may allocate or free meanwhile. */
 static int let_libc_print(FILE *xml)
 {
-    int result = 0;
-    if (xml)
-        result = libc.malloc_info(0, xml);
-    else
-        libc.malloc_stats();
-    return result;
+    return INSIDE_LIBC(xml ? libc.malloc_info(0, xml) : (libc.malloc_stats(), 0));
 }
 
 /* Follows glibc's lines with the pool's and the sum, in the same form. */

@@ -69,7 +69,7 @@ void sgipool_get_stats(struct sgipool_stats *stats)
     struct figures figures;
     counters_read(&figures);
     *stats = figures.stats;
-    if (libc.kind != LIBC_GLIBC) { /* the program's own requests may not pass our ledger */
+    if (libc.kind < LIBC_OWN) { /* the program's own requests may not pass our ledger */
         libc_resolve();
         struct libc_info info = libc.mallinfo2();
         stats->libc_live = max_size(stats->libc_live, info.uordblks + info.hblkhd);

@@ -116,7 +116,7 @@ static void *reclaim_and_attempt(struct request *request)
     void *block;
     uint64_t start = os_now_ms();
     do {
-        decay_reclaim();
+        decay_reclaim(request->size);
         limit_measure();
         block = request_attempt(request);
     } while (!block && gate_pause_after_fork() && os_now_ms() - start < FORK_PATIENCE_MS);

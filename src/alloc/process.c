@@ -43,8 +43,8 @@ __attribute__((constructor(101))) static void start(void)
     pthread_atfork(gate_before_fork, gate_after_fork_in_parent, after_fork_in_child);
     seal_start();
     pool_start(settings.max_size);
-    decay_start(environ);
-    ledger_start(environ);
+    ledger_start(environ, settings.limit);
+    decay_start();
     list_ids_start(settings.max_size);
     thread_start();
     oom_start();

@@ -1,8 +1,11 @@
 #include "alloc/request.h"
 
+#include "alloc/route.h"
 #include "base/settings.h"
+#include "cache/large.h"
+#include "cache/shelf.h"
 #include "decay/decay.h"
-#include "libc/huge.h"
+#include "glibc/thresholds.h"
 #include "limit/limit.h"
 #include "report/counters.h"
 
@@ -11,6 +14,8 @@
 
 /* Several threads may each be about to take a huge page. */
 #define HUGE_PAGE_MARGIN (8 * HUGE_PAGE_SIZE)
+
+enum { HUGE_DIVISOR = 32 }; /* libc's heap is extended by this share of itself */
 
 static bool has_borrowed;
 
@@ -58,69 +63,141 @@ static NOINLINE void *from_pool(struct request *request)
         block = take_or_refill(request->thread, request->list,
                                may_take_huge_page() ? FROM_HUGE_PAGE : FROM_NEW_PAGES);
     block = block ?: borrow(request);
-    return block && request->call == CALL_CALLOC ? memset(block, 0, request->size) : block;
+    return block && request->call == CALL_CALLOC ? route_clear(block) : block;
 }
 
-/* The unused end of a huge page must be a small part of the heap. */
-static NOINLINE void consider_huge_pages(struct ledger_batch *batch, void *block,
-                                         const struct request *request)
+/* The unused end of a huge page must be a small part of the heap. One that a trim cuts into stays
+ * charged to the cgroup, which a percentage limit would blame on other processes. */
+static NOINLINE void extend_by_huge_pages(struct ledger_batch *batch, const void *block)
 {
-    huge_advise(batch, block, request->call, request->caller);
-    if (huge_is_at_frontier(block) && may_take_huge_page() && decay_allows(2 * HUGE_EXTENSION))
-        huge_extend_heap(batch, block);
-}
-
-ALWAYS_INLINE void *call_libc(struct ledger_batch *batch, struct request *request, size_t size,
-                              size_t growth)
-{
-    if (UNLIKELY(request->old) && growth >= 4 * KIB && settings.huge_pages)
-        huge_observe(batch, request->old);
-    void *block = request->old ? ledger_resize(batch, request->old, size)
-                               : ledger_obtain(batch, size, request->call, request->alignment);
-    if (UNLIKELY(batch->has_news)) {
-        request->wants_tick = true;
-        if (block && settings.huge_pages && request->thread)
-            consider_huge_pages(batch, block, request);
-    }
-    return block;
+    size_t heap = not_negative(PEEK(region_totals.counts.live));
+    size_t bytes = min_size(round_up(heap / HUGE_DIVISOR, HUGE_PAGE_SIZE), 4 * HUGE_PAGE_SIZE);
+    batch->is_at_frontier = false;
+    if (heap >= HUGE_PAGES_FROM && may_take_huge_page() && !settings.limit_share)
+        huge_extend(&batch->huge, block, bytes, !decay_keeps_all());
 }
 
 NOINLINE void *request_from_libc_alone(struct request *request)
 {
     struct ledger_batch batch = {0};
-    void *block = call_libc(&batch, request, request->size, 0);
+    void *block = request->old
+                      ? ledger_resize(&batch, request->old, request->size)
+                      : ledger_obtain(&batch, request->size, request->call, request->alignment);
     ledger_flush(&batch);
     return block;
 }
 
-static void *from_libc(struct request *request)
+ALWAYS_INLINE bool is_admitted(struct request *request, size_t growth)
+{
+    if (UNLIKELY(request->over_limit = !admits(growth)))
+        errno = ENOMEM;
+    return !request->over_limit;
+}
+
+ALWAYS_INLINE void *obtain(struct request *request, size_t size)
+{
+    return is_admitted(request, size)
+               ? ledger_obtain(&request->thread->ledger, size, request->call, request->alignment)
+               : NULL;
+}
+
+ALWAYS_INLINE void *reuse(const struct request *request, void *block)
+{
+    return request->call == CALL_CALLOC ? clear_block(block, ledger_usable(block)) : block;
+}
+
+/* A block of the wrong alignment makes way for one that serves both kinds of request. */
+ALWAYS_INLINE void *if_aligned(const struct request *request, void *block)
+{
+    if (LIKELY(!((uintptr_t)block & (request->alignment - 1))))
+        return block;
+    ledger_release(&request->thread->ledger, block);
+    return NULL;
+}
+
+/* A block that will be kept must fit every request of its class. */
+ALWAYS_INLINE void *from_list(struct request *request)
 {
     struct thread *thread = request->thread;
-    size_t size = request->size, growth;
-    if (request->old) {
-        growth = excess(size, ledger_size(request->old));
-        /* A buffer that grows in small steps gets room for the next few. */
-        if (request->list && growth - 1 < size / 16 && libc.kind == LIBC_GLIBC)
-            size = list_block_size(request->list);
-    } else {
-        if (thread && request->list >= FIRST_LIBC_LIST) {
-            struct sgipool_list *list = &thread->cache.lists[request->list];
-            if (list->head && (uintptr_t)list->head % request->alignment == 0) {
-                void *block = list_take(thread, list);
-                return request->call == CALL_CALLOC ? ledger_clear(block, size) : block;
-            }
-            size = list_note_miss(thread, request->list, size);
-            if (UNLIKELY(settings.stats))
-                counters_note_miss(request->list);
-        }
-        growth = size;
+    size_t id = request->list;
+    struct sgipool_list *list = &thread->cache.lists[id];
+    void *block = list->head                                 ? list_take(thread, list)
+                  : list->spilled || PEEK(shelf_stocked[id]) ? list_restock(thread, id)
+                                                             : NULL;
+    if (!block && id >= FIRST_LARGE_CLASS && PEEK(shelf_shares_large))
+        block = large_take(thread, request->size);
+    if ((block = if_aligned(request, block)))
+        return reuse(request, block);
+    if (id < FIRST_LARGE_CLASS || PEEK(shelf_shares_large))
+        shelf_raise_demand(id, SHELF_RELEASED);
+    if (UNLIKELY(settings.stats))
+        counters_note_miss(request->size);
+    bool is_kept = (list->capacity || shelf_wants(id)) && !request->is_exact;
+    return obtain(request, is_kept ? list->size : request->size);
+}
+
+/* A mapping belongs to no thread's arena, and freeing it is all that it takes to give it back. */
+static void *obtain_mapping(struct request *request, size_t size)
+{
+    thresholds_override_mapping(GREATEST_LISTED);
+    void *block = obtain(request, size);
+    thresholds_override_mapping(0);
+    return block;
+}
+
+/* Widening a mapping keeps its pages, but not its alignment, and does not clear it. */
+static NOINLINE void *from_shelf(struct request *request)
+{
+    struct thread *thread = request->thread;
+    void *block = if_aligned(request, large_take(thread, request->size));
+    if (block)
+        return reuse(request, block);
+    size_t size = request->is_exact ? request->size : large_note_miss(request->size);
+    if (request->call == CALL_CALLOC || request->alignment > MALLOC_ALIGNMENT || !admits(size) ||
+        !(block = large_take_smaller(thread, size)))
+        return obtain_mapping(request, size);
+    void *widened = ledger_resize(&thread->ledger, block, size);
+    if (!widened)
+        ledger_release(&thread->ledger, block);
+    return widened ?: obtain_mapping(request, size);
+}
+
+/* A buffer that grows in small steps gets room for the next few. */
+static NOINLINE void *resize(struct request *request)
+{
+    size_t size = request->size, growth = excess(size + HEADER_SIZE, ledger_size(request->old));
+    size_t room =
+        growth - 1 < size / 4 && ledger_may_keep() && !request->is_exact ? request_room(size) : 0;
+    return is_admitted(request, growth + room)
+               ? ledger_resize(&request->thread->ledger, request->old, size + room)
+               : NULL;
+}
+
+static bool is_for_shelf(size_t size, size_t alignment)
+{
+    return PEEK(shelf_shares_large) && size > GREATEST_LISTED + HEADER_SIZE &&
+           size <= GREATEST_REUSED && alignment && !(alignment & (alignment - 1));
+}
+
+ALWAYS_INLINE void *from_libc(struct request *request)
+{
+    struct thread *thread = request->thread;
+    size_t size = request->size;
+    if (UNLIKELY(!thread))
+        return is_admitted(request, excess(size, request->old ? ledger_size(request->old) : 0))
+                   ? request_from_libc_alone(request)
+                   : NULL;
+    void *block = request->old                             ? resize(request)
+                  : UNLIKELY(!ledger_may_keep())           ? obtain(request, size)
+                  : request->list >= FIRST_LIBC_LIST       ? from_list(request)
+                  : is_for_shelf(size, request->alignment) ? from_shelf(request)
+                                                           : obtain(request, size);
+    if (UNLIKELY(thread->ledger.has_news)) {
+        request->wants_tick = true;
+        if (block && thread->ledger.is_at_frontier)
+            extend_by_huge_pages(&thread->ledger, block);
     }
-    if (UNLIKELY(request->over_limit = !admits(growth))) {
-        errno = ENOMEM;
-        return NULL;
-    }
-    return LIKELY(thread) ? call_libc(&thread->ledger, request, size, growth)
-                          : request_from_libc_alone(request);
+    return block;
 }
 
 /* Samples come from libc, so that the pool's free need not look for them; but a sample is not worth
@@ -133,5 +210,6 @@ void *request_attempt(struct request *request)
         request->sampled = false;
         block = from_pool(request);
     }
+    request->is_exact = true;
     return block;
 }

@@ -12,9 +12,16 @@ struct request {
     struct thread *thread; /* NULL if the caller has no cache */
     size_t list;           /* 0 if there is none for it */
     bool sampled;
+    bool is_exact;   /* an attempt has failed, so no more is asked for than is needed */
     bool over_limit; /* why the last attempt failed */
     bool wants_tick; /* a heap may have grown */
 };
+
+/* What a buffer that grows in small steps gets for the next few. */
+ALWAYS_INLINE size_t request_room(size_t size)
+{
+    return min_size(size / 8 + size / 32, 4 * MIB) + BLOCK_STEP;
+}
 
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */
 void *request_attempt(struct request *request);

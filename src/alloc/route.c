@@ -2,8 +2,9 @@
 
 #include "alloc/oom.h"
 #include "base/settings.h"
+#include "cache/large.h"
 #include "decay/decay.h"
-#include "libc/huge.h"
+#include "misuse/fault.h"
 #include "report/counters.h"
 #include "report/mailbox.h"
 #include "report/report.h"
@@ -14,22 +15,25 @@
 /* The hits of one list between two looks at the clock. */
 enum { SHORT_PERIOD = 127, LONG_PERIOD = 2047 };
 
+#define GREATEST_MOVED (16 * KIB)
+
+static THREAD_LOCAL uint64_t ticked_at;
+
 /* Everything that waits for time to pass. Returns the period for a countdown, which is long only
  * for a thread that is busy while nothing waits. */
 static size_t tick(struct thread *thread)
 {
     if (thread)
         thread->ledger.has_news = false;
-    if (UNLIKELY(!list_ids_are_set() || libc.kind == LIBC_STAND_IN))
+    if (UNLIKELY(!list_ids_are_set() || libc.kind == LIBC_STAND_IN || libc_depth))
         return 0;
     uint64_t now = os_now_ms();
     if (UNLIKELY(settings.interval || settings.signal))
         report_tick(now);
     mailbox_tick(now);
     enum decay_outlook outlook = decay_tick(now);
-    bool is_busy = thread && thread->ticked_at == now && !settings.interval;
-    if (thread)
-        thread->ticked_at = now;
+    bool is_busy = ticked_at == now && !settings.interval;
+    ticked_at = now;
     return outlook == DECAY_NOW                  ? 0
            : outlook == DECAY_NOTHING && is_busy ? LONG_PERIOD
                                                  : SHORT_PERIOD;
@@ -45,6 +49,8 @@ bool route_tick(void)
 static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
 {
     size_t period = tick(request->thread);
+    if (UNLIKELY(settings.stats) && request->list >= FIRST_LIBC_LIST)
+        period = 0; /* the statistics need each one's size */
     if (sampler_is_on()) {
         request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
         size_t gap = sampler_draw_gap();
@@ -80,8 +86,16 @@ static void count(struct request *request)
         return;
     }
     request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;
-    if (settings.stats)
-        counters_note_unlisted(request->size);
+}
+
+/* A list of the pool's has counted the request, even if libc has served it in the end. */
+static NOINLINE void count_for_statistics(const struct request *request, void *block)
+{
+    if (pool_owns(block))
+        return;
+    if (request->thread && request->list && request->list < FIRST_LIBC_LIST)
+        request->thread->cache.lists[request->list].requests--;
+    counters_note_libc(request->size, block);
 }
 
 /* A request that succeeds in the end leaves errno as it was. */
@@ -104,6 +118,8 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
         return NULL;
     if (UNLIKELY(request.sampled))
         sampler_record(block, size, request.caller);
+    if (UNLIKELY(settings.stats))
+        count_for_statistics(&request, block);
     if (UNLIKELY(request.wants_tick) || mailbox_has_news())
         tick(request.thread);
     *error = saved;
@@ -115,7 +131,7 @@ size_t route_usable_size_slowly(void *block)
     if (pool_owns(block))
         return size_classes[pool_class_of_live(block, "use after free or double free")].size;
     libc_resolve();
-    return block ? libc.malloc_usable_size(block) : 0;
+    return block ? ledger_usable(block) : 0;
 }
 
 /* A block that shrinks can stay where it is if there is no memory to move it to. */
@@ -140,6 +156,15 @@ static NOINLINE void *resize_in_libc(void *old, size_t size, const void *caller)
     return block;
 }
 
+/* For a pointer outside the pool. False if libc or the sampler must see what becomes of it. */
+static bool is_plainly_live(void *block)
+{
+    if (libc.kind < LIBC_OWN || sampler_may_hold(block))
+        return false;
+    return ledger_has_header(block) ? header_is_live(block)
+                                    : ledger_usable(block) < LEAST_BLOCK || !seal_shows_free(block);
+}
+
 /* Moving a block of libc's is quicker than asking libc while it is small. A larger one may grow in
  * place, and glibc never moves one that shrinks; so we do only to make it the pool's. */
 void *route_realloc_slowly(void *old, size_t size, const void *caller)
@@ -153,16 +178,21 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
         size_t old_size = route_usable_size(old);
         return route_still_fits(size, old_size) ? old : move(old, old_size, size, caller);
     }
-    bool is_listed = route_libc_list(sgipool_thread_cache, old);
-    if (!is_listed)
+    if (UNLIKELY(!libc.malloc))
         libc_resolve();
-    size_t old_size = is_listed ? header_size(old) - HEADER_SIZE : ledger_size(old);
+    bool is_plain = is_plainly_live(old);
+    size_t old_size = libc.kind >= LIBC_SIZED ? ledger_usable(old) : 0;
     if (size <= PEEK(list_greatest_pooled) && old_size)
-        return move(old, is_listed ? old_size : route_usable_size_slowly(old), size, caller);
-    if (is_listed && size <= old_size && old_size - size < LEAST_BLOCK + old_size / 16)
+        return move(old, is_plain ? old_size : libc.malloc_usable_size(old), size, caller);
+    if (is_plain && size <= old_size && old_size - size <= request_room(old_size) + old_size / 16) {
+        if (UNLIKELY(settings.stats))
+            counters_note_libc(size, old);
         return old;
-    if (is_listed && size > old_size && old_size < GREATEST_CACHED)
-        return move(old, old_size, size, caller);
+    }
+    if (is_plain && size > old_size && old_size < GREATEST_MOVED) {
+        size_t room = size - old_size < size / 4 && size < GREATEST_LISTED ? request_room(size) : 0;
+        return move(old, old_size, size + room, caller);
+    }
     return resize_in_libc(old, size, caller);
 }
 
@@ -172,7 +202,7 @@ static void put_on_list(struct thread *thread, size_t id, void *block)
     if (sgipool_link(&thread->cache, list, block, list->size))
         return;
     list_overflow(thread, id, block);
-    if (id < FIRST_LIBC_LIST || thread->ledger.has_news)
+    if (id < FIRST_LIBC_LIST)
         tick(thread);
 }
 
@@ -193,6 +223,24 @@ static NOINLINE void free_to_libc_alone(void *block)
     ledger_flush(&batch);
 }
 
+/* A block that is not of its class's size was asked for as one of the next. */
+static void free_to_libc(struct thread *thread, void *block)
+{
+    bool may_keep = ledger_may_keep() && (!ledger_has_header(block) || header_is_live(block));
+    size_t usable = may_keep ? ledger_usable(block) : 0;
+    if (usable < LEAST_BLOCK - HEADER_SIZE)
+        return ledger_release(&thread->ledger, block);
+    size_t id = list_for_round(usable - HEADER_SIZE);
+    if (id >= LIBC_LIST_END)
+        return large_free(thread, block, usable);
+    if (libc.kind == LIBC_OWN && seal_shows_free(block))
+        fault_abort("double free", block);
+    if (usable == list_block_size(id))
+        put_on_list(thread, id, block);
+    else
+        list_release(thread, min_size(id + 1, LIBC_LIST_END - 1), block);
+}
+
 void route_free_slowly(void *block)
 {
     if (UNLIKELY(!libc.malloc))
@@ -202,16 +250,10 @@ void route_free_slowly(void *block)
         return free_to_pool(thread, block);
     if (sampler_may_hold(block))
         sampler_forget(block);
-    size_t id = thread && thread->cache.reads_headers ? list_for_libc_block(block) : 0;
-    if (id && header_is_live(block))
-        return put_on_list(thread, id, block);
-    if (UNLIKELY(!thread)) {
+    if (LIKELY(thread))
+        free_to_libc(thread, block);
+    else
         free_to_libc_alone(block);
-    } else {
-        if (settings.huge_pages)
-            huge_observe(&thread->ledger, block);
-        ledger_release(&thread->ledger, block);
-    }
     if (!thread || thread->ledger.has_news)
         tick(thread);
 }

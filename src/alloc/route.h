@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cache/list.h"
+#include "libc/clear.h"
 #include "stacks/sampler.h"
 
 /* In an exported function, or one that it has tail-called, this is the program's call. */
@@ -78,6 +79,13 @@ ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
     return LIKELY(block) ? block : route_slowly(size, call, MALLOC_ALIGNMENT, NULL, caller);
 }
 
+/* All that malloc_usable_size would report. */
+ALWAYS_INLINE void *route_clear(void *block)
+{
+    size_t tag = sgipool_tag_of(&range, block);
+    return clear_block(block, tag >= FIRST_CLASS ? size_classes[tag].size : ledger_usable(block));
+}
+
 ALWAYS_INLINE void *route_calloc(size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
@@ -86,8 +94,7 @@ ALWAYS_INLINE void *route_calloc(size_t size)
     if (UNLIKELY(!block))
         return route_slowly(size, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, TAIL_CALLER);
     if (!route_fits_units(list))
-        return LIKELY(size < LEAST_MAPPED) ? __builtin_memset(block, 0, size)
-                                           : ledger_clear(block, size);
+        return route_clear(block);
 #define CLEAR_UNIT(index) (block[index] = (route_unit){0})
     EACH_UNIT(list->size, CLEAR_UNIT);
     return block;
@@ -126,6 +133,7 @@ ALWAYS_INLINE struct sgipool_list *route_pool_list(struct sgipool_cache *cache, 
                : NULL;
 }
 
+/* That of the greatest class which the block can serve. */
 ALWAYS_INLINE struct sgipool_list *route_libc_list(struct sgipool_cache *cache, const void *block)
 {
     size_t id = LIKELY(cache->reads_headers) ? list_for_libc_block(block) : 0;
@@ -151,7 +159,9 @@ ALWAYS_INLINE void route_free(void *block)
             __builtin_prefetch((char *)block + cache->lookahead, 1);
         route_push(cache, route_pool_list(cache, tag, block), block);
     } else if (block) {
-        route_push(cache, route_libc_list(cache, block), block);
+        struct sgipool_list *list = route_libc_list(cache, block);
+        bool is_exact = list && header_size(block) - HEADER_SIZE == list->size;
+        route_push(cache, LIKELY(is_exact) ? list : NULL, block);
     }
 }
 
@@ -163,7 +173,7 @@ ALWAYS_INLINE size_t route_usable_size(void *block)
         if (route_pool_list(cache, tag, block))
             return size_classes[tag].size;
     } else if (LIKELY(block && libc.malloc_usable_size)) {
-        return libc.malloc_usable_size(block);
+        return ledger_usable(block);
     }
     return route_usable_size_slowly(block);
 }

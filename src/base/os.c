@@ -17,7 +17,7 @@
 #define MADV_COLD 20 /* Linux 5.4 */
 #endif
 
-size_t os_page_size;
+size_t os_page_size = 4 * KIB; /* until start-up */
 
 #ifdef SGIPOOL_CHECKED
 /* Lets a test set the time. */
@@ -63,7 +63,7 @@ enum os_outcome os_map_at(void *address, size_t size)
     if (!mapped)
         return OS_REFUSED;
     if (mapped != address) {
-        os_unmap(mapped, size);
+        os_syscall(SYS_munmap, mapped, size);
         return OS_OCCUPIED;
     }
     advise(address, size, MADV_NOHUGEPAGE);
@@ -72,33 +72,15 @@ enum os_outcome os_map_at(void *address, size_t size)
 
 bool os_unmap(void *address, size_t size)
 {
-    return os_syscall(SYS_munmap, address, size) == 0;
-}
-
-bool os_replace(void *address, size_t size)
-{
-    if (!map(address, size, MAP_FIXED))
-        return false;
-    advise(address, size, MADV_NOHUGEPAGE);
-    return true;
+    int saved = errno;
+    bool done = munmap(address, size) == 0;
+    errno = saved;
+    return done;
 }
 
 bool os_is_mapped(const void *address)
 {
     return advise((void *)((uintptr_t)address & -os_page_size), os_page_size, MADV_NORMAL);
-}
-
-/* The kernel compares the word with 0 first, and then moves no waiter. */
-bool os_is_nonzero(const void *address)
-{
-    uint32_t elsewhere = 0;
-    return os_syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &elsewhere, 0) ==
-           -EAGAIN;
-}
-
-void os_advise_huge(void *address, size_t size, bool wanted)
-{
-    advise(address, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
 void os_split_huge(void *address, size_t size)
@@ -108,14 +90,10 @@ void os_split_huge(void *address, size_t size)
 
 bool os_purge(void *address, size_t size)
 {
-    return advise(address, size, MADV_DONTNEED);
-}
-
-size_t os_purge_within(void *address, size_t size)
-{
-    uintptr_t start = round_up((uintptr_t)address, os_page_size);
-    size = excess(((uintptr_t)address + size) & -os_page_size, start);
-    return size && os_purge((void *)start, size) ? size : 0;
+    int saved = errno;
+    bool done = madvise(address, size, MADV_DONTNEED) == 0;
+    errno = saved;
+    return done;
 }
 
 void os_prefault(void *address, size_t size)
@@ -145,7 +123,7 @@ void os_wake_one(uint32_t *word)
     os_syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
 }
 
-uint64_t os_now_ms(void)
+static uint64_t read_ms(void)
 {
 #ifdef SGIPOOL_CHECKED
     if (PEEK(sgipool_checked_clock))
@@ -154,6 +132,24 @@ uint64_t os_now_ms(void)
     struct timespec now = {0};
     PEEK(read_clock)(CLOCK_MONOTONIC_COARSE, &now);
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+/* A restored process may find the kernel's clock earlier than it left it. The acquire pairs with
+ * the release, so that the offset and the reading are no older than latest. */
+uint64_t os_now_ms(void)
+{
+    static struct {
+        uint64_t latest, offset;
+    } CACHE_ALIGNED clock;
+    uint64_t latest = __atomic_load_n(&clock.latest, __ATOMIC_ACQUIRE), offset = PEEK(clock.offset);
+    uint64_t now = read_ms() + offset;
+    if (now > latest)
+        __atomic_store_n(&clock.latest, now, __ATOMIC_RELEASE);
+    if (LIKELY(now >= latest))
+        return now;
+    __atomic_compare_exchange_n(&clock.offset, &offset, offset + latest - now, false,
+                                __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return latest;
 }
 
 /* The kernel's two random words are also the stack canary and the pointer guard, so only a

@@ -1,9 +1,13 @@
-/* The system calls that the allocator makes with default settings. None changes errno. */
+/* The system calls that the allocator makes with default settings. None changes errno.
+ * os_purge and os_unmap go through libc's functions, on which MPI and RDMA libraries have hooks
+ * that may allocate. The others are made directly. */
 #pragma once
 
 #include "base/syscall.h"
 
 #define HUGE_PAGE_SIZE (2 * MIB)
+/* Below this, the unused end of a huge page would be a large share of a heap. */
+#define HUGE_PAGES_FROM (8 * MIB)
 
 enum os_outcome { OS_MAPPED, OS_REFUSED, OS_OCCUPIED };
 
@@ -18,20 +22,13 @@ void *os_map(size_t size);
 enum os_outcome os_map_at(void *address, size_t size);
 bool os_unmap(void *address, size_t size);
 
-/* Swaps the caller's pages for zeroed small ones. After a failure they may be unmapped. */
-bool os_replace(void *address, size_t size);
 bool os_is_mapped(const void *address);
-/* Whether the 4 bytes at this aligned address can be read, and are not all zero. */
-bool os_is_nonzero(const void *address);
 
 /* Gives pages back but keeps their addresses. Fails on locked pages. */
 bool os_purge(void *address, size_t size);
-/* Purges the whole pages of any span, and returns their bytes, or 0 if it fails. */
-size_t os_purge_within(void *address, size_t size);
 /* Breaks up the huge pages that lie partly in this span, or that have been partly purged. Until
  * then the kernel keeps all of such a page, although RSS no longer shows it. */
 void os_split_huge(void *address, size_t size);
-void os_advise_huge(void *address, size_t size, bool wanted);
 /* Hints: fault these pages in with one call, or as one huge page. */
 void os_prefault(void *address, size_t size);
 void os_prefault_huge(void *address, size_t size);
@@ -40,7 +37,7 @@ void os_prefault_huge(void *address, size_t size);
 void os_wait(uint32_t *word, uint32_t value, unsigned timeout_ms);
 void os_wake_one(uint32_t *word);
 
-/* A coarse monotonic clock, read without entering the kernel. */
+/* A coarse clock that never goes back, read without entering the kernel. */
 uint64_t os_now_ms(void);
 
 /* A value that is fixed for the process, unpredictable, and different for each purpose. */

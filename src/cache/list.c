@@ -1,8 +1,11 @@
 #include "cache/list.h"
 
+#include "cache/shelf.h"
+
 /* A batch is linked and then handed out, so it should still be in the first-level cache. */
 #define GREATEST_LINKED_BYTES (16 * KIB)
 #define GREATEST_LIST_BYTES MIB
+#define SHELF_BATCH_BYTES (32 * KIB)
 /* Threads that fell asleep may hold the whole budget. Any other still gets this much. */
 #define LEAST_SHARE (64 * KIB)
 
@@ -127,15 +130,35 @@ static size_t earned_capacity(const struct sgipool_list *list)
     return (size_t)requests * BYTES_PER_REQUEST / list->size;
 }
 
-/* A block that will come back to this list must fit all of its requests. While the list keeps
- * nothing, no memory is spent on that. */
-size_t list_note_miss(struct thread *thread, size_t id, size_t size)
+/* Takes a batch's first block, and puts as many of the others on the empty list as it can hold. */
+static void *take_batch(struct thread *thread, size_t id, struct shelf_batch batch)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
-    if (UNLIKELY(list->spilled) && !PEEK(ledger_perturbs))
+    struct shelf_batch rest = {seal_break(batch.first), batch.count - 1};
+    grow(thread, list, batch.count);
+    size_t kept = min_size(rest.count, list->capacity);
+    list->head = kept ? rest.first : NULL;
+    list->room -= (int32_t)kept;
+    if (LIKELY(kept == rest.count))
+        return batch.first;
+    for (; kept; kept--, rest.count--) {
+        void *block = rest.first;
+        rest.first = seal_break(block);
+        sgipool_set_next(block, seal_secret, kept > 1 ? rest.first : NULL, list->size);
+    }
+    shelf_put(thread, id, rest);
+    return batch.first;
+}
+
+void *list_restock(struct thread *thread, size_t id)
+{
+    struct sgipool_list *list = &thread->cache.lists[id];
+    if (list->spilled)
         grow_if_spilled(thread, list,
                         min_size((size_t)list->capacity + list->spilled, earned_capacity(list)));
-    return list->capacity ? list->size : size;
+    struct shelf_batch batch =
+        PEEK(shelf_stocked[id]) ? shelf_take(thread, id) : (struct shelf_batch){0};
+    return batch.count ? take_batch(thread, id, batch) : NULL;
 }
 
 /* Empties a list, and returns its blocks as one chain. */
@@ -151,17 +174,17 @@ static void *detach(struct sgipool_list *list)
     return chain;
 }
 
+/* The list is empty and sound before libc is called, since a hook there may allocate. */
 static void flush(struct thread *thread, size_t id, size_t capacity)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
-    if (is_pooled(id) && list_length(list))
-        pool_spill(&thread->pool, detach(list), id);
-    for (void *block; (block = list_take(thread, list));) {
-        list->room = 0; /* a hook of glibc's may pass the block to our free again */
-        ledger_release(&thread->ledger, block);
-    }
-    list->room = list->capacity;
+    size_t length = list_length(list);
+    void *chain = detach(list);
     set_capacity(thread, list, max_size(capacity, least_capacity(id)));
+    if (length && is_pooled(id))
+        pool_spill(&thread->pool, chain, id);
+    else if (length)
+        shelf_put(thread, id, (struct shelf_batch){chain, length});
 }
 
 static void note_spilled(struct sgipool_list *list, size_t blocks)
@@ -196,20 +219,35 @@ static void spill_to_pool(struct thread *thread, size_t id, void *block)
     sgipool_link(&thread->cache, list, block, list->size);
 }
 
-/* It is the list for requests of the block's own size that would have gained by keeping it. */
-static void spill_to_libc(struct thread *thread, size_t id, void *block)
+/* A list that only overflows comes to hold one batch for the shelf, or nothing. */
+static void spill_to_shelf(struct thread *thread, size_t id, void *block)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
-    size_t usable = header_size(block) - HEADER_SIZE;
+    size_t count = list_length(list) + 1;
+    size_t least = shelf_wants(id) ? min_size(SHELF_BATCH_BYTES / list->size, LEAST_CAPACITY) : 0;
+    sgipool_set_next(block, seal_secret, detach(list), list->size);
+    note_spilled(list, count);
+    if (list->spilled > greatest_capacity(list) && list->capacity > least)
+        set_capacity(thread, list, max_size(list->capacity / 2, least));
+    grow(thread, list, least);
+    shelf_put(thread, id, (struct shelf_batch){block, count});
+}
+
+void list_release(struct thread *thread, size_t id, void *block)
+{
+    note_spilled(list_get(thread, id), 1);
+    shelf_note_release(id);
     ledger_release(&thread->ledger, block);
-    note_spilled(usable == list->size ? list : list_get(thread, id + 1), 1);
-    if (UNLIKELY(list->capacity && list->spilled > greatest_capacity(list)))
-        flush(thread, id, 0);
 }
 
 void list_overflow(struct thread *thread, size_t id, void *block)
 {
-    (is_pooled(id) ? spill_to_pool : spill_to_libc)(thread, id, block);
+    if (is_pooled(id))
+        spill_to_pool(thread, id, block);
+    else if (thread->cache.lists[id].capacity || shelf_wants(id))
+        spill_to_shelf(thread, id, block);
+    else
+        list_release(thread, id, block);
 }
 
 static void reset(struct thread *thread, size_t id)

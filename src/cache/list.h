@@ -1,7 +1,7 @@
 /* The slow side of a thread's free lists: refills, spills, and the capacity that follows from them.
- * A list of the pool's refills and spills in batches. One of libc's blocks only keeps what the
- * thread frees. Each list has a small capacity for nothing; more comes out of one budget for the
- * process. */
+ * A list of the pool's trades batches with the chunks, and one of libc's blocks with the shelf. The
+ * pool's lists have a small capacity for nothing; all else comes out of one budget for the process.
+ */
 #pragma once
 
 #include "cache/list_id.h"
@@ -20,8 +20,10 @@ void list_start(struct thread *thread, size_t id);
 
 /* Refills an empty list of the pool's. False if the source has no block. */
 bool list_refill(struct thread *thread, size_t id, enum source source);
-/* For a request that found a list of libc's blocks empty. Returns the size to ask libc for. */
-size_t list_note_miss(struct thread *thread, size_t id, size_t size);
+/* Serves a request that found a list of libc's blocks empty from the shelf, or returns NULL. */
+void *list_restock(struct thread *thread, size_t id);
+/* Frees a live block to libc, which a request of this list had asked for. */
+void list_release(struct thread *thread, size_t id, void *block);
 /* Frees a live block to a list that is full. */
 void list_overflow(struct thread *thread, size_t id, void *block);
 

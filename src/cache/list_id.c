@@ -1,6 +1,6 @@
 #include "cache/list_id.h"
 
-_Static_assert(FIRST_LIBC_LIST + 16 * 13 < SGIPOOL_LIST_COUNT, "a list for GREATEST_LISTED");
+_Static_assert((int)LIBC_LIST_END <= (int)SGIPOOL_LIST_COUNT, "a list for GREATEST_LISTED");
 
 uint16_t list_offsets[TABLED_SIZES / 8 + 1];
 size_t list_greatest_pooled;

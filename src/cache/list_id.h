@@ -1,14 +1,20 @@
 /* Which of a thread's lists serves a size. The pool's classes come first. The others hold blocks of
  * libc's, in steps of 16 bytes up to 512 and then 16 to each doubling. Each of those classes fits a
- * round number of bytes exactly, so that powers of two waste nothing. */
+ * round number of bytes exactly, so that powers of two waste nothing. Only blocks of exactly a
+ * class's size are kept: the requests that made any other would never find it. */
 #pragma once
 
-#include "libc/header.h"
+#include "libc/ledger.h"
 #include "pool/size_class.h"
 
-#define GREATEST_LISTED MIB
-
-enum { FIRST_LIBC_LIST = TAG_COUNT, TABLED_SIZES = 4096 };
+enum {
+    CLASSES_IN_DOUBLING = 16,
+    FIRST_LIBC_LIST = TAG_COUNT,
+    FIRST_LARGE_CLASS = FIRST_LIBC_LIST + CLASSES_IN_DOUBLING * 8 + 1, /* above 32 KiB */
+    LIBC_LIST_END = FIRST_LIBC_LIST + CLASSES_IN_DOUBLING * 13 + 1,    /* up to GREATEST_LISTED */
+    LIBC_CLASS_END = LIBC_LIST_END + CLASSES_IN_DOUBLING * 5,          /* up to GREATEST_REUSED */
+    TABLED_SIZES = 4096,
+};
 
 /* For malloc's hit: each list's offset in bytes, by (size + 7) / 8. Before start-up all lead to
  * list 0, which always misses. */
@@ -30,7 +36,7 @@ ALWAYS_INLINE size_t list_for_round(size_t round)
     return FIRST_LIBC_LIST + (shift - 4) * 16 + (round >> shift);
 }
 
-/* The least class of libc's for a request of up to GREATEST_LISTED bytes. */
+/* The least class of libc's for a request of up to GREATEST_REUSED bytes. */
 ALWAYS_INLINE size_t list_for_libc_request(size_t size)
 {
     return list_for_round(max_size(size, LEAST_BLOCK - HEADER_SIZE) - HEADER_SIZE - 1) + 1;

@@ -12,8 +12,6 @@ struct thread {
     struct thread *older; /* fixed: leads through every cache ever made */
     const void *owner;    /* the owner's TLS address; NULL if unused */
     size_t charged;       /* what its lists' capacities take from the budget, in bytes */
-    uint64_t reviewed;    /* decay.c's */
-    uint64_t ticked_at;   /* route.c's */
     uint64_t started[(SGIPOOL_LIST_COUNT + 63) / 64]; /* a bit for each list that has been used */
     struct ledger_batch ledger;
     struct pool_user pool;

@@ -6,7 +6,8 @@
 
 static bool belongs(const void *block, size_t id)
 {
-    return id < FIRST_LIBC_LIST ? pool_is_out(block, id) : list_for_libc_block(block) == id;
+    return id < FIRST_LIBC_LIST ? pool_is_out(block, id)
+                                : list_for_round(ledger_usable((void *)block) - HEADER_SIZE) == id;
 }
 
 static const char *check_list(const struct sgipool_list *list, size_t id)

@@ -1,78 +1,107 @@
-/* The pool and libc's heap each keep what they have earned: memory that they gave back and then
- * needed again within the delay. Beyond that they share one allowance, and the rest goes back at
- * once. Earned memory is lost when it has gone unused for the delay, or when something else grows
- * and the total would be more than the program has ever needed. */
+/* There are two heaps: the pool, and libc's memory with the shelf. docs/design.md gives the reasons
+ * for these rules, which are the same for both.
+ *
+ * 1. A heap keeps an allowance of idle memory for good.
+ * 2. More goes back at once, as far as that is cheap.
+ * 3. A heap that has faulted back what it gave waits: only what stays idle for the delay goes.
+ * 4. If that too is faulted back, nothing goes until enough time has passed to pay for it.
+ * 5. Before the process passes its peak, idle memory that cannot serve the growth goes. */
 #include "decay/decay.h"
 
 #include "base/gate.h"
 #include "base/lock.h"
 #include "base/settings.h"
 #include "cache/list.h"
-#include "libc/trim.h"
-#include "libc/witness.h"
+#include "cache/shelf.h"
+#include "glibc/thresholds.h"
+#include "glibc/tops.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
-/* This much may lie in other arenas while one grows, for threads that take turns. */
-#define TURN_TAKING (16 * MIB)
-#define NO_THRESHOLD SIZE_MAX
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
 enum {
-    ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of the live bytes */
+    ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of what is in use */
     LIST_DIVISOR = 16,     /* and the lists' budget this one */
     LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
-    EARNED_DELAYS = 8,     /* earnings lapse if nothing has been idle for this many delays */
-    YIELD_FACTOR = 4,      /* see make_room */
+    REGAINED_DIVISOR = 8,  /* a heap waits once it has faulted back this share of what it gave */
+    TICKS = 4,             /* in one delay */
     LEAST_REVIEW_MS = 100,
-    /* What a trim may spend on visiting holes: this for each MiB that it gains, and a base. */
-    NS_PER_MIB = 100000,
-    EARLY_BASE_NS = 1000000,
-    OVERDUE_BASE_NS = 15000000,
+    /* Costs, and the time that must pass to pay for them. */
+    PURGE_NS_PER_MIB = 100000,
+    REFAULT_NS_PER_MIB = 600000,
+    VISIT_NS = 600, /* to one hole in libc's heaps */
+    PATIENCE = 50,
+    MOST_DELAYS = 10,
 };
 
 enum side { POOL, LIBC, SIDES };
 
 /* A heap as it is now, in bytes. */
 struct heap {
-    size_t resident, idle, given_back;
+    size_t resident, idle;
+    size_t cheap;        /* the part of idle that rule 2 covers */
+    size_t grown, given; /* since the start */
 };
 
 /* What we remember of it. */
 struct account {
-    size_t earned;
-    size_t postponed;         /* too dear to trim before the next tick */
-    size_t regainable;        /* given back lately: growth by this much is earned */
-    size_t grown, given_back; /* totals since the start, as last seen */
-    uint64_t moved_at, idle_at;
-    bool is_overdue; /* as of the last tick, some of it had been idle for the whole delay */
+    size_t grown, given;     /* as last seen */
+    size_t least[TICKS + 1]; /* idle in the tick under way, and in each before it */
+    size_t due;              /* what rule 3 has found, and has not gone yet */
+    uint64_t paid_at;
+    /* These are forgotten at forget_at. */
+    size_t lost, regained;
+    size_t lost_late; /* the part of lost that had been waited for, and is not regained yet */
+    bool is_waiting;
+    uint64_t forget_at;
 };
 
 /* Written under the lock, which is held across calls to libc and so is outside the gate. Nobody
  * waits for it but malloc_trim and a refused request. */
 static struct {
     struct lock lock;
-    uint64_t deadline; /* of the clock's next tick; a tick is 1 / PEAK_TICKS of the delay */
+    uint64_t deadline; /* of the clock's next tick */
     uint64_t reviews, review_at;
-    bool is_splitting; /* put off until a review, since a heap that is being freed needs none */
+    size_t shelved, mapped_grown; /* as last seen */
     size_t most_needed;
-    size_t mapped; /* in blocks that libc maps alone, as last seen */
+    bool is_draining;
     struct account accounts[SIDES];
 } state CACHE_ALIGNED;
 
-static struct recent_peak pool_peak CACHE_ALIGNED;
-static size_t trim_threshold = NO_THRESHOLD;
 static THREAD_LOCAL volatile bool has_lock;
+static THREAD_LOCAL uint64_t reviewed;
 
-static void read_heaps(struct heap heaps[SIDES])
+static uint64_t delay(void)
 {
-    heaps[POOL] = (struct heap){PEEK(range_figures.resident), PEEK(range_figures.idle),
-                                PEEK(range_figures.given_back)};
-    heaps[LIBC] = (struct heap){PEEK(region_totals.touched), PEEK(top_may_hold) ? trim_idle() : 0,
-                                PEEK(region_given_back)};
+    return settings.purge_delay == PURGE_NEVER ? 1000 : settings.purge_delay;
+}
+
+bool decay_keeps_all(void)
+{
+    return settings.purge_delay == PURGE_NEVER || thresholds_tuned_trim() > PTRDIFF_MAX;
+}
+
+static uint64_t trim_ns(void)
+{
+    return PEEK(region_totals.counts.visits) * VISIT_NS;
+}
+
+/* The pages of chunks in use go one by one, and those chunks are often about to empty. A trim
+ * visits every hole that has a page. */
+ALWAYS_INLINE void read_heaps(struct heap heaps[SIDES])
+{
+    size_t resident = PEEK(range_figures.resident), given = PEEK(range_figures.given_back);
+    size_t idle = PEEK(range_figures.idle), empty = PEEK(range_figures.empty);
+    heaps[POOL] = (struct heap){resident, idle, empty, resident + given, given};
+    idle = region_idle(&region_totals.counts) + PEEK(state.shelved);
+    heaps[LIBC] = (struct heap){PEEK(region_totals.counts.touched) +
+                                    not_negative(PEEK(ledger_elsewhere.live)),
+                                idle, trim_ns() <= (idle / MIB + 10) * PURGE_NS_PER_MIB ? idle : 0,
+                                PEEK(region_totals.grown) + PEEK(ledger_elsewhere.grown),
+                                PEEK(region_totals.trimmed) + PEEK(ledger_elsewhere.unmapped)};
 }
 
 static size_t in_use(const struct heap *heap)
@@ -80,210 +109,265 @@ static size_t in_use(const struct heap *heap)
     return excess(heap->resident, heap->idle);
 }
 
-static size_t live(void)
+/* Rule 1. A trim threshold that the user has set adds to it. */
+static size_t surplus(const struct heap *heap, size_t idle)
 {
-    return pool_bytes_out() + not_negative(PEEK(region_totals.live));
+    if (idle <= BASE_ALLOWANCE || decay_keeps_all())
+        return 0;
+    return excess(idle,
+                  BASE_ALLOWANCE + in_use(heap) / ALLOWANCE_DIVISOR + thresholds_tuned_trim());
 }
 
-static size_t allowance(void)
+/* Rule 2. */
+static size_t due_at_once(const struct heap heaps[SIDES], enum side side)
 {
-    return BASE_ALLOWANCE + live() / ALLOWANCE_DIVISOR;
+    if (!settings.purge_delay)
+        return surplus(&heaps[side], heaps[side].idle);
+    return PEEK(state.accounts[side].is_waiting) ? 0 : surplus(&heaps[side], heaps[side].cheap);
 }
 
-static size_t growth(const struct heap heaps[SIDES], enum side side)
+/* Moves a time on by as long as pays for this cost. */
+static void charge(uint64_t *time, uint64_t ns, uint64_t now)
 {
-    return excess(heaps[side].resident + heaps[side].given_back, PEEK(state.accounts[side].grown));
+    *time = min_size(max_size(*time, now) + ns * PATIENCE / 1000000, now + MOST_DELAYS * delay());
 }
 
-/* The idle bytes to which a heap has no claim of its own. */
-static size_t unclaimed(const struct heap heaps[SIDES], enum side side)
+static uint64_t refault_ns(size_t bytes)
 {
-    const struct account *account = &state.accounts[side];
-    size_t claim = PEEK(account->earned), threshold = PEEK(trim_threshold);
-    if (threshold != NO_THRESHOLD)
-        claim = side == LIBC ? threshold : max_size(claim, threshold);
-    return excess(heaps[side].idle, claim + PEEK(account->postponed));
+    return bytes / KIB * REFAULT_NS_PER_MIB / KIB;
 }
 
-static size_t due(const struct heap heaps[SIDES])
+/* For rules 3 and 4. What has been given back is remembered until a refault would be paid for.
+ * Returns how much the heap has grown. */
+static size_t note_movements(const struct heap *heap, struct account *account, uint64_t now)
 {
-    size_t bytes = unclaimed(heaps, POOL) + unclaimed(heaps, LIBC);
-    return bytes <= BASE_ALLOWANCE || settings.purge_delay == PURGE_NEVER
-               ? 0
-               : excess(bytes, allowance());
-}
-
-bool decay_allows(size_t bytes)
-{
-    struct heap heaps[SIDES];
-    read_heaps(heaps);
-    return unclaimed(heaps, POOL) + unclaimed(heaps, LIBC) + bytes <= allowance();
-}
-
-static void limit_earnings(enum side side, size_t most)
-{
-    POKE(state.accounts[side].earned, min_size(state.accounts[side].earned, most));
-}
-
-static void note_movements(const struct heap heaps[SIDES], enum side side, uint64_t now)
-{
-    struct account *account = &state.accounts[side];
-    size_t grew = growth(heaps, side), gave = heaps[side].given_back - account->given_back;
-    if (excess(now, account->moved_at) >= settings.purge_delay)
-        account->regainable = 0;
-    size_t regained = min_size(grew, account->regainable);
-    account->regainable += gave - regained;
-    if (gave || regained)
-        account->moved_at = now;
-    if (regained)
-        account->idle_at = now;
-    POKE(account->earned, account->earned + regained);
+    size_t grew = excess(heap->grown, account->grown), gave = heap->given - account->given;
     POKE(account->grown, account->grown + grew);
-    account->given_back = heaps[side].given_back;
-}
-
-/* Something has grown by using none of the stranded bytes. If the total is now more than the
- * program has ever needed at once, their claim shrinks. It does so in proportion to the growth, so
- * that a trickle cannot undo what a steady service has earned. */
-static void make_room(const struct heap heaps[SIDES], size_t grown, const size_t stranded[SIDES],
-                      size_t libc_slack)
-{
-    size_t total = heaps[POOL].resident + heaps[LIBC].resident + state.mapped;
-    size_t needed = excess(total, stranded[POOL] + stranded[LIBC]);
-    state.most_needed = max_size(state.most_needed, needed);
-    for (enum side side = 0; side < SIDES; side++) {
-        size_t room = state.most_needed - needed;
-        size_t claim = min_size(state.accounts[side].earned, heaps[side].resident);
-        if (stranded[side] > room + allowance() + (side == LIBC ? libc_slack : 0))
-            limit_earnings(side, max_size(room, excess(claim, grown * YIELD_FACTOR)));
+    account->given = heap->given;
+    bool has_surplus = surplus(heap, heap->idle);
+    if (now >= max_size(account->forget_at, account->paid_at) && !has_surplus) {
+        account->lost = account->regained = account->lost_late = 0;
+        POKE(account->is_waiting, false);
     }
+    size_t regained = min_size(grew, account->lost - account->regained);
+    size_t late = min_size(grew, account->lost_late);
+    account->lost += gave;
+    account->regained += regained;
+    account->lost_late -= late;
+    if (regained && account->regained >= account->lost / REGAINED_DIVISOR)
+        POKE(account->is_waiting, true);
+    charge(&account->paid_at, refault_ns(late), now);
+    charge(&account->forget_at, refault_ns(gave), now);
+    if (gave || regained || has_surplus)
+        account->forget_at = max_size(account->forget_at, now + delay());
+    return grew;
 }
 
-/* Returns how much all of it has grown. */
-static size_t note_growth(const struct heap heaps[SIDES])
+static void note_idle(enum side side, size_t idle)
 {
-    size_t mapped = excess(not_negative(PEEK(ledger_elsewhere)), state.mapped);
-    POKE(state.mapped, not_negative(PEEK(ledger_elsewhere)));
-    if (growth(heaps, POOL))
-        make_room(heaps, growth(heaps, POOL), (size_t[]){0, heaps[LIBC].idle}, 0);
-    if (growth(heaps, LIBC))
-        make_room(heaps, growth(heaps, LIBC), (size_t[]){heaps[POOL].idle, trim_stranded()},
-                  TURN_TAKING);
-    if (mapped)
-        make_room(heaps, mapped, (size_t[]){heaps[POOL].idle, heaps[LIBC].idle}, 0);
-    return growth(heaps, POOL) + growth(heaps, LIBC) + mapped;
+    if (idle < PEEK(state.accounts[side].least[0]))
+        POKE(state.accounts[side].least[0], idle);
 }
 
-static void note_unused(const struct heap heaps[SIDES], enum side side, size_t unused, uint64_t now)
+/* Rule 3. The shelf keeps its own least. */
+static void find_unused(const struct heap *heap, struct account *account, uint64_t ticks,
+                        size_t shelved_least, size_t shelved, uint64_t now)
 {
-    struct account *account = &state.accounts[side];
-    if (heaps[side].idle > allowance())
-        account->idle_at = now;
-    if (excess(now, account->idle_at) / EARNED_DELAYS > settings.purge_delay)
-        limit_earnings(side, 0);
-    /* A trim would also take what libc is still reusing. */
-    size_t slight =
-        allowance() / 2 + (side == LIBC ? min_size(account->earned, heaps[side].resident) / 4 : 0);
-    account->is_overdue = unused > slight;
-    POKE(account->postponed, 0);
-    if (account->is_overdue)
-        limit_earnings(side, excess(min_size(account->earned, heaps[side].resident), unused));
+    size_t unused = heap->idle;
+    POKE(account->least[0], PEEK(account->least[0]) + shelved_least);
+    for (size_t age = TICKS; age; age--) {
+        account->least[age] = age < ticks ? heap->idle : PEEK(account->least[age - ticks]);
+        unused = min_size(unused, account->least[age]);
+    }
+    POKE(account->least[0], heap->idle - shelved);
+    size_t due = now >= account->paid_at ? surplus(heap, unused) : 0;
+    for (size_t age = 1; due && age <= TICKS; age++)
+        account->least[age] -= due;
+    POKE(account->due, max_size(account->due, due));
 }
 
+static void close_shelf(size_t end, bool only_unused)
+{
+    shelf_close(end, only_unused);
+    POKE(state.is_draining, true);
+}
+
+/* Each review also frees the classes that nobody uses, if they are within the allowance: their
+ * blocks may be scattered, and pin far more. */
 static void advance_clock(const struct heap heaps[SIDES], uint64_t now)
 {
-    uint64_t delay = settings.purge_delay == PURGE_NEVER ? 1000 : settings.purge_delay;
-    uint64_t tick = max_size(delay / PEAK_TICKS, 1), ticks = (now - state.deadline) / tick + 1;
+    uint64_t tick = max_size(delay() / TICKS, 1), ticks = (now - state.deadline) / tick + 1;
     POKE(state.deadline, state.deadline + ticks * tick);
-    peak_advance(&pool_peak, ticks, in_use(&heaps[POOL]));
-    trim_advance(ticks);
-    note_unused(heaps, POOL, excess(heaps[POOL].resident, peak_read(&pool_peak)), now);
-    note_unused(heaps, LIBC, trim_unused(), now);
-    if (now >= state.review_at) {
-        state.review_at = now + max_size(delay, LEAST_REVIEW_MS);
-        POKE(state.reviews, state.reviews + 1);
-        POKE(state.is_splitting, true);
-    }
+    find_unused(&heaps[POOL], &state.accounts[POOL], ticks, 0, 0, now);
+    find_unused(&heaps[LIBC], &state.accounts[LIBC], ticks, shelf_read().least, state.shelved, now);
+    shelf_restart_level();
+    if (now < state.review_at || decay_keeps_all())
+        return;
+    state.review_at = now + max_size(delay(), LEAST_REVIEW_MS);
+    POKE(state.reviews, state.reviews + 1);
+    if (now >= state.accounts[LIBC].paid_at && !surplus(&heaps[LIBC], state.shelved))
+        close_shelf(LIBC_CLASS_END, true);
 }
 
-static void set_list_budget(void)
+static void set_list_budget(size_t in_use)
 {
-    size_t budget = BASE_LIST_BUDGET + live() / LIST_DIVISOR;
+    size_t budget = BASE_LIST_BUDGET + in_use / LIST_DIVISOR;
     POKE(list_budget, settings.limit ? min_size(budget, settings.limit / LIMIT_DIVISOR) : budget);
 }
 
-/* A trim takes all or nothing, and may stop the program for long. It waits while it would cost more
- * than it brings, and may cost somewhat more once the memory has gone unused. */
-static void trim_libc(void)
+static void refresh(struct heap heaps[SIDES], struct ledger_batch *ledger)
 {
-    struct account *account = &state.accounts[LIBC];
-    struct trim_survey survey = trim_survey();
-    struct heap heaps[SIDES];
+    ledger_flush(ledger);
+    POKE(state.shelved, shelf_read().now);
     read_heaps(heaps);
-    if (!due(heaps) || unclaimed(heaps, LIBC) < unclaimed(heaps, POOL))
-        return;
-    uint64_t worth =
-        survey.gain / MIB * NS_PER_MIB + (account->is_overdue ? OVERDUE_BASE_NS : EARLY_BASE_NS);
-    if (survey.cost_ns <= worth) {
-        trim_now(0);
-        account->is_overdue = false;
-        POKE(account->postponed, 0);
-        return;
-    }
-    if (account->is_overdue && survey.cost_ns - survey.sorting_ns <= worth)
-        trim_sort();
-    POKE(account->postponed, excess(heaps[LIBC].idle, account->earned));
 }
 
-/* One step, or as many as make up for the growth. Pages that stayed idle inside chunks in use can
- * serve one size only, so those go first. */
-static size_t purge_pool(size_t bytes, size_t grown)
+/* The trim takes every arena's idle pages, and its visits are charged too. */
+static void trim_late(uint64_t now)
 {
-    size_t gone = 0, last;
-    do
-        gone += last = pool_purge(bytes - gone, state.accounts[POOL].is_overdue);
-    while (last && gone < min_size(bytes, grown));
-    return gone;
+    struct account *account = &state.accounts[LIBC];
+    account->lost_late += region_idle(&region_totals.counts);
+    charge(&account->paid_at, trim_ns(), now);
+    ledger_trim(0);
+}
+
+/* How much the process is above all that it has ever needed, and an allowance for each heap. */
+static size_t crowding(const struct heap heaps[SIDES])
+{
+    size_t most = state.most_needed;
+    return decay_keeps_all() ? 0
+                             : excess(heaps[POOL].resident + heaps[LIBC].resident,
+                                      most + most / ALLOWANCE_DIVISOR + SIDES * BASE_ALLOWANCE +
+                                          thresholds_tuned_trim());
+}
+
+/* Rule 5. Blocks from the shelf may yet serve a growing arena. One arena is trimmed for another
+ * only within rule 4, since glibc would keep its holes too. */
+static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool has_mapped,
+                      struct ledger_batch *ledger, uint64_t now)
+{
+    size_t bytes = crowding(heaps);
+    if (!bytes)
+        return;
+    bytes += BASE_ALLOWANCE / 2;
+    for (size_t gone = grew[LIBC]; bytes && gone; bytes = excess(bytes, gone))
+        gone = pool_purge(bytes, true);
+    shelf_evict(ledger, bytes);
+    refresh(heaps, ledger);
+    if (!crowding(heaps))
+        return;
+    bool is_arena = !grew[POOL] && !has_mapped;
+    if (state.shelved - shelf_read().large > BASE_ALLOWANCE / 2) {
+        close_shelf(LIBC_LIST_END, false);
+        for (size_t before = state.shelved;
+             shelf_drain(ledger) && before - shelf_read().now < grew[POOL] + grew[LIBC];)
+            continue;
+        refresh(heaps, ledger);
+        if (is_arena)
+            return;
+    }
+    if (region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
+        return;
+    if (is_arena && PEEK(shards_used) > 1)
+        POKE(shelf_shares_large, true);
+    if (!is_arena && heaps[LIBC].cheap)
+        ledger_trim(0);
+    else if (now >= state.accounts[LIBC].paid_at)
+        trim_late(now);
+}
+
+static bool give_from_pool(const struct heap heaps[SIDES])
+{
+    struct account *account = &state.accounts[POOL];
+    size_t due = min_size(account->due, heaps[POOL].idle), bytes = due ?: due_at_once(heaps, POOL);
+    size_t gone = bytes ? pool_purge(bytes, due || !settings.purge_delay) : 0;
+    account->lost_late += due && account->is_waiting ? gone : 0;
+    POKE(account->due, gone ? excess(due, gone) : 0);
+    return gone && gone < bytes;
+}
+
+/* libc can only be trimmed whole. The shelf is emptied first, step by step. */
+static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, struct ledger_batch *ledger,
+                           uint64_t now)
+{
+    struct account *account = &state.accounts[LIBC];
+    if (is_newly_due || (due_at_once(heaps, LIBC) && state.shelved && !state.is_draining))
+        close_shelf(LIBC_CLASS_END, false);
+    if (state.is_draining) {
+        size_t before = PEEK(ledger_elsewhere.unmapped);
+        POKE(state.is_draining, shelf_drain(ledger));
+        account->lost_late += account->is_waiting ? PEEK(ledger_elsewhere.unmapped) - before : 0;
+        refresh(heaps, ledger);
+    }
+    bool is_piece = state.is_draining && heaps[LIBC].cheap &&
+                    region_idle(&region_totals.counts) > GREATEST_REUSED;
+    if (account->due && (!state.is_draining || is_piece)) {
+        trim_late(now);
+        POKE(account->due, state.is_draining ? account->due : 0);
+    } else if (due_at_once(heaps, LIBC) && (!state.is_draining || is_piece)) {
+        ledger_trim(0);
+    }
+    return state.is_draining;
+}
+
+/* Where rule 2 or 5 would trim but may not, glibc gets to shorten its heaps as it does alone. */
+static bool should_hold_tops(const struct heap heaps[SIDES])
+{
+    if (region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
+        return true;
+    return !crowding(heaps) &&
+           (PEEK(state.accounts[LIBC].is_waiting) || !surplus(&heaps[LIBC], heaps[LIBC].idle));
 }
 
 static bool step(uint64_t now)
 {
+    struct ledger_batch own = {0};
     struct heap heaps[SIDES];
-    read_heaps(heaps);
-    size_t grown = note_growth(heaps);
-    note_movements(heaps, POOL, now);
-    note_movements(heaps, LIBC, now);
+    size_t grew[SIDES], was_due = state.accounts[LIBC].due;
+    POKE(shelf_has_grown, false);
+    refresh(heaps, &own);
+    for (enum side side = 0; side < SIDES; side++)
+        grew[side] = note_movements(&heaps[side], &state.accounts[side], now);
+    size_t needed = in_use(&heaps[POOL]) + in_use(&heaps[LIBC]);
+    state.most_needed = max_size(state.most_needed, needed);
+    set_list_budget(needed);
     if (now >= state.deadline)
         advance_clock(heaps, now);
-    set_list_budget();
-    POKE(state.is_splitting, state.is_splitting && trim_split());
-    if (state.is_splitting || !due(heaps))
-        return state.is_splitting;
-    if (unclaimed(heaps, LIBC) > unclaimed(heaps, POOL))
-        trim_libc();
-    else if (!purge_pool(due(heaps), grown))
-        return false;
+    bool has_mapped = PEEK(ledger_elsewhere.grown) != state.mapped_grown;
+    state.mapped_grown = PEEK(ledger_elsewhere.grown);
+    if (grew[POOL] || grew[LIBC])
+        make_room(heaps, grew, has_mapped, &own, now);
     read_heaps(heaps);
-    note_movements(heaps, POOL, now);
-    note_movements(heaps, LIBC, now);
-    return due(heaps);
+    bool more = give_from_pool(heaps);
+    more |= give_from_libc(heaps, !was_due && state.accounts[LIBC].due, &own, now);
+    read_heaps(heaps);
+    for (enum side side = 0; side < SIDES; side++)
+        note_movements(&heaps[side], &state.accounts[side], now);
+    tops_hold(should_hold_tops(heaps));
+    return more;
 }
 
 static bool has_work(const struct heap heaps[SIDES], uint64_t now)
 {
-    return now >= PEEK(state.deadline) || PEEK(state.is_splitting) || due(heaps) ||
-           growth(heaps, POOL) + growth(heaps, LIBC) >= LEAST_GROWTH ||
-           PEEK(ledger_elsewhere) - PEEK(state.mapped) + BASE_ALLOWANCE > 2 * BASE_ALLOWANCE;
+    const struct account *pool = &state.accounts[POOL], *in_libc = &state.accounts[LIBC];
+    return now >= PEEK(state.deadline) || PEEK(state.is_draining) || PEEK(shelf_has_grown) ||
+           PEEK(pool->due) || due_at_once(heaps, POOL) ||
+           (!PEEK(in_libc->is_waiting) &&
+            (due_at_once(heaps, LIBC) ||
+             (tops_are_held() && surplus(&heaps[LIBC], heaps[LIBC].idle)))) ||
+           excess(heaps[POOL].grown, PEEK(pool->grown)) +
+                   excess(heaps[LIBC].grown, PEEK(in_libc->grown)) >=
+               LEAST_GROWTH;
 }
 
 enum decay_outlook decay_tick(uint64_t now)
 {
     if (UNLIKELY(has_lock))
         return DECAY_LATER;
-    struct thread *thread = thread_current();
     struct heap heaps[SIDES];
     read_heaps(heaps);
-    peak_note(&pool_peak, in_use(&heaps[POOL]));
+    note_idle(POOL, heaps[POOL].idle);
+    note_idle(LIBC, region_idle(&region_totals.counts));
     bool more = false;
     if (UNLIKELY(has_work(heaps, now)) && (has_lock = lock_try(&state.lock))) {
         int saved = errno;
@@ -292,76 +376,70 @@ enum decay_outlook decay_tick(uint64_t now)
         has_lock = false;
         errno = saved;
     }
-    if (thread && UNLIKELY(thread->reviewed != PEEK(state.reviews))) {
+    if (UNLIKELY(reviewed != PEEK(state.reviews)) && thread_current()) {
         int saved = errno;
-        thread->reviewed = PEEK(state.reviews);
-        if (settings.purge_delay != PURGE_NEVER)
-            list_review(thread);
+        reviewed = PEEK(state.reviews);
+        list_review(thread_current());
         errno = saved;
     }
     if (more)
         return DECAY_NOW;
-    return heaps[POOL].idle + heaps[LIBC].idle > BASE_ALLOWANCE ? DECAY_LATER : DECAY_NOTHING;
+    return max_size(heaps[POOL].idle, heaps[LIBC].idle) > BASE_ALLOWANCE ? DECAY_LATER
+                                                                         : DECAY_NOTHING;
 }
 
-static bool give_back_all(size_t pad, bool always)
+enum trimming { TRIM_NOTHING, TRIM_POOL, TRIM_IF_IDLE, TRIM_ALL };
+
+static bool give_back_all(size_t pad, enum trimming trimming)
 {
     /* In a child, the lock may be a lost thread's until our own fork handler has run. */
-    if (has_lock || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
+    if (has_lock || libc_depth || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
         return false;
     int saved = errno;
+    struct ledger_batch own = {0};
     if (thread_current())
         list_flush_all(thread_current());
-    size_t before = PEEK(range_figures.given_back);
-    pool_trim();
+    size_t before = PEEK(range_figures.given_back) + PEEK(ledger_elsewhere.unmapped);
     has_lock = true;
+    if (trimming >= TRIM_POOL)
+        pool_trim();
     lock_acquire(&state.lock);
-    bool gave = false;
-    if (always || trim_has_news()) {
-        trim_survey();
-        gave = trim_now(pad);
-    }
-    while (trim_split())
+    shelf_close(LIBC_CLASS_END, false);
+    while (shelf_drain(&own))
         continue;
-    for (enum side side = 0; side < SIDES; side++)
-        limit_earnings(side, 0);
+    ledger_flush(&own);
+    POKE(state.shelved, shelf_read().now);
+    bool has_news = libc.kind < LIBC_OWN || region_idle(&region_totals.counts);
+    bool gave = trimming >= (has_news ? TRIM_IF_IDLE : TRIM_ALL) && ledger_trim(pad);
     lock_release(&state.lock);
     has_lock = false;
     errno = saved;
-    return gave || PEEK(range_figures.given_back) != before;
+    return gave || PEEK(range_figures.given_back) + PEEK(ledger_elsewhere.unmapped) != before;
 }
 
 bool decay_trim(size_t pad)
 {
-    return give_back_all(pad, true);
+    return give_back_all(pad, TRIM_ALL);
 }
 
-void decay_reclaim(void)
+/* Where all is to be kept, only a limit asks for pages to leave. The pool's go without one if they
+ * could serve the request, as they would on libc alone. */
+void decay_reclaim(size_t request)
 {
-    give_back_all(0, false);
+    bool pool_could_serve = request <= PEEK(range_figures.mapped);
+    give_back_all(0, !decay_keeps_all() || settings.limit ? TRIM_IF_IDLE
+                     : pool_could_serve                   ? TRIM_POOL
+                                                          : TRIM_NOTHING);
 }
 
-void decay_keep_at_least(size_t bytes)
+void decay_start(void)
 {
-    POKE(trim_threshold, min_size(bytes, PTRDIFF_MAX));
-    if (bytes > LEAST_MAPPED)
-        POKE(top_may_purge, false);
-}
-
-/* The program may have called mallopt already. */
-void decay_start(char *const *environment)
-{
-    const char *threshold = libc_tunable(environment, "trim_threshold", "MALLOC_TRIM_THRESHOLD_");
-    POKE(top_may_purge, settings.purge_delay != PURGE_NEVER && trim_threshold == NO_THRESHOLD);
-    if (threshold && trim_threshold == NO_THRESHOLD)
-        decay_keep_at_least(strtoull(threshold, NULL, 0));
-    set_list_budget();
+    set_list_budget(0);
+    POKE(shelf_shares_large, libc.kind != LIBC_GLIBC);
 }
 
 void decay_after_fork_in_child(void)
 {
-    if (has_lock)
-        return;
-    state.lock = (struct lock){0};
-    witness_end_survey();
+    if (!has_lock)
+        state.lock = (struct lock){0};
 }

@@ -1,11 +1,10 @@
-/* When idle memory goes back: the one policy for the pool, libc's heap and the threads' lists.
- * There is no thread, so all of it happens inside these calls. They keep errno, and are made with
- * no lock held. */
+/* When idle memory goes back: the one policy for the pool, libc's heaps, the shelf and the lists.
+ * All of it happens inside these calls. They keep errno, and are made with no lock held. */
 #pragma once
 
 #include "base/compiler.h"
 
-void decay_start(char *const *environment);
+void decay_start(void);
 void decay_after_fork_in_child(void);
 
 enum decay_outlook {
@@ -17,13 +16,10 @@ enum decay_outlook {
 /* Gives back a bounded step of what is due, and says when more may be. */
 enum decay_outlook decay_tick(uint64_t now_ms);
 
-/* Whether this much more may lie idle. */
-bool decay_allows(size_t bytes);
-
-/* The program has set glibc's trim threshold. */
-void decay_keep_at_least(size_t bytes);
+/* Whether the user has said that no page may leave unasked. */
+bool decay_keeps_all(void);
 
 /* Gives back all that can go, for malloc_trim. Returns whether there was any. */
 bool decay_trim(size_t pad);
 /* The same when a request has been refused. It spares libc a trim that can bring nothing new. */
-void decay_reclaim(void);
+void decay_reclaim(size_t request);

@@ -1,4 +1,5 @@
 /* How the shared library stands on glibc's allocator. */
+#include "glibc/layout.h"
 #include "glibc/old_info.h"
 #include "libc/next.h"
 
@@ -46,7 +47,7 @@ void native_classify(struct libc_functions *found, void *block)
     else if ((uintptr_t)block >> 56 || found->malloc_usable_size(block) == 1)
         found->kind = LIBC_SIZED;
     else
-        found->kind = LIBC_GLIBC;
+        found->kind = layout_is_as_assumed(found, block) ? LIBC_GLIBC : LIBC_OWN;
 }
 
 /* glibc itself loads modules, for NSS and iconv, and those may import these functions. So each

@@ -1,6 +1,6 @@
 #include "libc/buffer.h"
 
-#include "libc/header.h"
+#include "glibc/header.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,238 +1,218 @@
 #include "libc/ledger.h"
 
 #include "base/os.h"
-#include "libc/witness.h"
+#include "glibc/thresholds.h"
+#include "glibc/tops.h"
+#include "libc/clear.h"
 #include "misuse/fault.h"
 
-#include <string.h>
-
-#define BATCH_BYTES (64 * KIB)
+#define BATCH_BYTES (256 * KIB)
+#define PRECISE_BATCH_BYTES (64 * KIB)
 
 enum {
     ELSEWHERE = 1, /* the key of blocks that are in no region */
-    BATCH_FREES = 1024,
-    /* A request that gets past glibc's thread cache sorts up to 10,000 holes. */
-    SORTED_BY_LARGE = 10000,
-    SORTED_BY_SMALL = 16,
+    WHOLE_HEAP,    /* and of all the blocks of a libc whose heaps we do not know */
+    BATCH_HOLES = 1024,
 };
 
 bool ledger_perturbs;
-size_t ledger_elsewhere CACHE_ALIGNED;
+struct ledger_elsewhere ledger_elsewhere CACHE_ALIGNED;
+static size_t batch_bytes = PRECISE_BATCH_BYTES;
 
-void ledger_start(char *const *environment)
+void ledger_start(char *const *environment, bool is_precise)
 {
-    /* With glibc.malloc.hugetlb at 2 or more, several heaps share a region and none can be purged.
-     */
-    const char *pages = libc_tunable(environment, "hugetlb", NULL);
-    POKE(top_may_hold, !pages || *pages == '0' || *pages == '1');
+    thresholds_start(environment);
+    POKE(batch_bytes, is_precise ? PRECISE_BATCH_BYTES : BATCH_BYTES);
     if (libc_tunable(environment, "perturb", "MALLOC_PERTURB_"))
         POKE(ledger_perturbs, true);
-}
-
-static NOINLINE void settle(struct ledger_entry *entry)
-{
-    struct region *region = entry->region;
-    size_t bytes = (size_t)entry->bytes;
-    POKE(entry->bytes, 0);
-    if (region) {
-        region_count(region, bytes);
-        size_t *unsorted = &PEEK(region->arena)->unsorted;
-        POKE(*unsorted, not_negative(PEEK(*unsorted) + (size_t)entry->unsorted));
-    } else if (bytes) {
-        ATOMIC_ADD(ledger_elsewhere, bytes);
-    }
-    entry->unsorted = 0;
-}
-
-static NOINLINE void switch_entry(struct ledger_entry *entry, uint32_t key, const void *block)
-{
-    settle(entry);
-    entry->region = key == ELSEWHERE ? NULL : region_of(block, PEEK(top_may_hold));
-    entry->key = entry->region ? key : ELSEWHERE;
-}
-
-ALWAYS_INLINE void *libc_ask(size_t size, enum call call, size_t alignment)
-{
-    return call == CALL_CALLOC          ? libc.calloc(1, size)
-           : call == CALL_MEMALIGN      ? libc.memalign(alignment, size)
-           : call == CALL_ALIGNED_ALLOC ? libc.aligned_alloc(alignment, size)
-                                        : libc.malloc(size);
 }
 
 /* A block as the ledger sees it. */
 struct item {
     char *block;
     size_t size;
-    bool is_in_heap;
+    uint32_t key;
 };
 
 ALWAYS_INLINE struct item describe(void *block)
 {
-    if (UNLIKELY(libc.kind != LIBC_GLIBC))
-        return (struct item){block, libc.kind == LIBC_SIZED ? libc.malloc_usable_size(block) : 0,
-                             false};
-    size_t word = header_word(block);
-    return (struct item){block, word & ~(size_t)HEADER_FLAGS, !(word & MAPPED_ALONE)};
+    if (ledger_has_header(block))
+        return (struct item){block, header_size(block), region_key(block)};
+    size_t size = libc.kind >= LIBC_SIZED ? libc.malloc_usable_size(block) + HEADER_SIZE : 0;
+    return (struct item){block, size,
+                         libc.kind == LIBC_OWN && size < LEAST_MAPPED ? WHOLE_HEAP : ELSEWHERE};
 }
 
-ALWAYS_INLINE struct ledger_entry *entry_for(struct ledger_batch *batch, struct item item)
+ALWAYS_INLINE bool has_header(struct item item)
 {
-    uint32_t key = item.is_in_heap ? region_key(item.block) : ELSEWHERE;
+    return LIKELY(item.key > WHOLE_HEAP);
+}
+
+/* Returns how much the region has grown. */
+static NOINLINE size_t settle(struct ledger_batch *batch, struct ledger_entry *entry,
+                              uintptr_t sample)
+{
+    struct region_change change = entry->change;
+    if (!change.bytes && !change.blocks && !change.holes)
+        return 0;
+    struct region *region = entry->key == ELSEWHERE ? NULL : region_find(entry->key);
+    POKE(entry->change.bytes, 0);
+    entry->change.blocks = 0;
+    entry->change.holes = 0;
+    batch->has_news = true;
+    if (region)
+        return region_count(region, change, sample);
+    ATOMIC_ADD(ledger_elsewhere.live, (size_t)change.bytes);
+    if (change.bytes > 0)
+        ATOMIC_ADD(ledger_elsewhere.grown, (size_t)change.bytes);
+    return 0;
+}
+
+/* Returns the entry if it is now due to be settled. */
+ALWAYS_INLINE struct ledger_entry *add(struct ledger_batch *batch, uint32_t key,
+                                       struct region_change change)
+{
     struct ledger_entry *entry = &batch->entries[key % COUNT_OF(batch->entries)];
     if (UNLIKELY(entry->key != key)) {
-        switch_entry(entry, key, item.block);
-        batch->has_news = true;
+        settle(batch, entry, 0);
+        entry->key = key;
     }
-    return entry;
+    size_t bytes = (size_t)(entry->change.bytes + change.bytes), most = PEEK(batch_bytes);
+    POKE(entry->change.bytes, (ptrdiff_t)bytes);
+    entry->change.blocks += change.blocks;
+    entry->change.holes += change.holes;
+    return UNLIKELY(bytes + most >= 2 * most ||
+                    (change.holes && entry->change.holes >= BATCH_HOLES))
+               ? entry
+               : NULL;
 }
 
-ALWAYS_INLINE void add(struct ledger_batch *batch, struct ledger_entry *entry, size_t bytes,
-                       int32_t unsorted)
+static NOINLINE void settle_request(struct ledger_batch *batch, struct ledger_entry *entry,
+                                    struct item item)
 {
-    bytes += (size_t)entry->bytes;
-    POKE(entry->bytes, (ptrdiff_t)bytes);
-    entry->unsorted += unsorted;
-    if (UNLIKELY(bytes + BATCH_BYTES >= 2 * BATCH_BYTES ||
-                 (unsorted > 0 ? entry->unsorted > BATCH_FREES
-                               : entry->unsorted < -BATCH_FREES * SORTED_BY_LARGE))) {
-        settle(entry);
-        batch->has_news = true;
-    }
+    size_t grown = settle(batch, entry, has_header(item) ? (uintptr_t)item.block + item.size : 0);
+    if (!has_header(item))
+        return;
+    batch->is_growing = grown;
+    batch->is_at_frontier = grown && huge_note_growth(&batch->huge, item.block, grown);
+    batch->huge.spanned = 0;
 }
 
 /* counted is what the block had in the count already. */
-ALWAYS_INLINE void count_live(struct ledger_batch *batch, struct item item, size_t counted)
+ALWAYS_INLINE void count_request(struct ledger_batch *batch, struct item item, size_t counted)
 {
-    struct ledger_entry *entry = entry_for(batch, item);
-    struct region *region = entry->region;
-    if (LIKELY(region)) {
-        uintptr_t start = (uintptr_t)item.block;
-        struct heap_top *top = PEEK(region->top);
-        if (UNLIKELY(start < PEEK(region->low)))
-            POKE(region->low, start);
-        RAISE(top->highest, start);
-        if (UNLIKELY((uintptr_t)PEEK(top->held) - 1 < start))
-            top_let_go(region, start + item.size > PEEK(region->high) ? item.size : 0);
-        RAISE(region->high, start + item.size);
-        if (witness_is(item.block))
-            witness_add(region, item.block);
-    }
-    add(batch, entry, item.size - counted,
-        counted                       ? 0
-        : item.size > GREATEST_CACHED ? -SORTED_BY_LARGE
-                                      : -SORTED_BY_SMALL);
-}
-
-/* Before libc frees or moves a block. Returns whether it is the highest that we know of. */
-ALWAYS_INLINE bool take_leave(struct region *region, const char *block)
-{
-    struct heap_top *top = PEEK(region->top);
-    const char *held = PEEK(top->held);
-    if (UNLIKELY(block == held || seal_shows_free(block)))
-        fault_abort("double free", block);
-    if ((uintptr_t)block < PEEK(top->highest))
-        return false;
-    POKE(top->highest, 0);
-    return (uintptr_t)block > (uintptr_t)held;
+    if (UNLIKELY(item.size > 4 * KIB) && has_header(item))
+        batch->huge.spanned += excess(item.size, max_size(counted, os_page_size));
+    struct ledger_entry *entry =
+        add(batch, item.key, (struct region_change){(ptrdiff_t)(item.size - counted), !counted, 0});
+    if (entry)
+        settle_request(batch, entry, item);
 }
 
 void ledger_flush(struct ledger_batch *batch)
 {
     for (size_t i = 0; i < COUNT_OF(batch->entries); i++)
-        if (batch->entries[i].key)
-            settle(&batch->entries[i]);
+        settle(batch, &batch->entries[i], 0);
 }
 
-/* A part of a large block that holds only zeroes may never have been touched, and should stay so.
- */
-void *ledger_clear(void *block, size_t size)
+ALWAYS_INLINE void *ask(size_t size, enum call call, size_t alignment)
 {
-    char *at = block, *end = at + size;
-    while (size >= LEAST_MAPPED && at < end) {
-        char *page = (char *)round_up((uintptr_t)at, os_page_size);
-        char *stop =
-            page + min_size(LEAST_MAPPED, excess((uintptr_t)end, (uintptr_t)page) & -os_page_size);
-        if (stop == page)
-            break;
-        bool is_blank = !*page && memcmp(page, page + 1, os_page_size - 1) == 0;
-        memset(at, 0,
-               (size_t)((is_blank && os_purge(page, (size_t)(stop - page)) ? page : stop) - at));
-        at = stop;
-    }
-    memset(at, 0, (size_t)(end - at));
-    return block;
+    return INSIDE_LIBC(call == CALL_CALLOC          ? libc.calloc(1, size)
+                       : call == CALL_MEMALIGN      ? libc.memalign(alignment, size)
+                       : call == CALL_ALIGNED_ALLOC ? libc.aligned_alloc(alignment, size)
+                                                    : libc.malloc(size));
 }
 
-static NOINLINE void *obtain_large(struct ledger_batch *batch, size_t size, enum call call,
-                                   size_t alignment)
-{
-    bool is_usual = alignment && !(alignment & (alignment - 1));
-    void *block = batch->held_in && is_usual ? top_take(batch->held_in, size, alignment) : NULL;
-    if (call != CALL_CALLOC || !PEEK(top_may_hold) || PEEK(ledger_perturbs))
-        return block && call == CALL_CALLOC ? memset(block, 0, size) : block ?: libc_ask(size, call, alignment);
-    block = block ?: libc.malloc(size);
-    return block && !(header_word(block) & MAPPED_ALONE) ? ledger_clear(block, size) : block;
-}
-
+/* glibc's calloc would make every idle page that it reuses resident. */
 void *ledger_obtain(struct ledger_batch *batch, size_t size, enum call call, size_t alignment)
 {
-    void *block = UNLIKELY(size >= LEAST_MAPPED) && libc.kind == LIBC_GLIBC
-                      ? obtain_large(batch, size, call, alignment)
-                      : libc_ask(size, call, alignment);
+    bool clears = UNLIKELY(size >= LEAST_MAPPED) && call == CALL_CALLOC && !batch->is_growing &&
+                  libc.kind == LIBC_GLIBC && thresholds_would_reuse(size) &&
+                  (size <= GREATEST_LISTED || size <= region_idle(&region_totals.counts));
+    void *block = ask(size, clears ? CALL_MALLOC : call, alignment);
     if (UNLIKELY(!block))
         return NULL;
     struct item item = describe(block);
-    if (item.is_in_heap && item.size <= GREATEST_CACHED)
-        header_set_freed(block, false);
-    count_live(batch, item, 0);
+    if (has_header(item))
+        header_unmark_freed(block);
+    if (clears)
+        clear_block(block, ledger_usable(block));
+    count_request(batch, item, 0);
     return block;
 }
 
+static NOINLINE void release_elsewhere(struct ledger_batch *batch, struct item item)
+{
+    struct ledger_entry *entry =
+        add(batch, item.key, (struct region_change){-(ptrdiff_t)item.size, -1, 1});
+    if (entry)
+        settle(batch, entry, 0);
+    libc_free(item.block);
+    if (item.key == ELSEWHERE && libc.kind >= LIBC_OWN && item.size <= GREATEST_REUSED) {
+        ATOMIC_ADD(ledger_elsewhere.unmapped, item.size);
+        thresholds_note_unmapped(item.size);
+    }
+}
+
+/* A pointer that is not plainly a live block's goes to glibc, which aborts or frees it. */
+static NOINLINE void settle_release(struct ledger_batch *batch, struct ledger_entry *entry,
+                                    struct item item)
+{
+    bool has_holes = entry->change.holes >= BATCH_HOLES / 4;
+    struct region *region = region_find(item.key);
+    settle(batch, entry, 0);
+    if (region && header_is_live(item.block) && libc_depth == 0)
+        tops_free(region, item.block, has_holes);
+    else
+        libc_free(item.block);
+}
+
+ALWAYS_INLINE void refuse_if_free(struct item item)
+{
+    if (has_header(item) && UNLIKELY(seal_shows_free(item.block)))
+        fault_abort("double free", item.block);
+}
+
+/* A block makes no new hole if there is one below it, or if it lies below the last one freed. */
 void ledger_release(struct ledger_batch *batch, void *block)
 {
     struct item item = describe(block);
-    struct ledger_entry *entry = entry_for(batch, item);
-    struct region *region = entry->region;
-    add(batch, entry, -item.size, 1);
-    if (UNLIKELY(!region))
-        return libc.free(block);
-    bool is_highest = take_leave(region, block);
-    if (witness_is(block) && !witness_remove(region, block))
-        return witness_free_later(block);
-    if (LIKELY(!is_highest))
-        return top_pass_to_libc(block);
-    if (item.size >= LEAST_MAPPED)
-        batch->held_in = region;
-    top_hold(region, block);
-}
-
-static NOINLINE void *copy(struct ledger_batch *batch, struct item old, size_t size)
-{
-    void *block = ledger_obtain(batch, size, CALL_MALLOC, BLOCK_STEP);
-    if (!block) {
-        count_live(batch, old, old.size);
-        return NULL;
-    }
-    memcpy(block, old.block, min_size(size, old.size - HEADER_SIZE));
-    ledger_release(batch, old.block);
-    return block;
+    if (!has_header(item))
+        return release_elsewhere(batch, item);
+    refuse_if_free(item);
+    bool makes_hole =
+        header_word(block) & LOWER_IN_USE & (item.block + item.size != batch->last_freed);
+    batch->last_freed = block;
+    struct ledger_entry *entry =
+        add(batch, item.key, (struct region_change){-(ptrdiff_t)item.size, -1, makes_hole});
+    if (entry)
+        return settle_release(batch, entry, item);
+    header_mark_freed(block);
+    libc_free(block);
 }
 
 void *ledger_resize(struct ledger_batch *batch, void *old, size_t size)
 {
-    struct item item = describe(old);
-    struct ledger_entry *entry = entry_for(batch, item);
-    if (entry->region) {
-        take_leave(entry->region, old);
-        if (witness_is(old) && !witness_remove(entry->region, old) &&
-            size > item.size - HEADER_SIZE)
-            return copy(batch, item, size);
-    }
-    void *block = libc.realloc(old, size);
-    if (block && block != old)
-        add(batch, entry, -item.size, 1);
-    count_live(batch, block ? describe(block) : item, !block || block == old ? item.size : 0);
+    struct item before = describe(old);
+    refuse_if_free(before);
+    void *block = INSIDE_LIBC(libc.realloc(old, size));
+    if (UNLIKELY(!block))
+        return NULL;
+    struct item item = describe(block);
+    bool has_left = item.key != before.key;
+    struct region_change change = {-(ptrdiff_t)before.size, -1, 1};
+    struct ledger_entry *entry = has_left ? add(batch, before.key, change) : NULL;
+    if (entry)
+        settle(batch, entry, 0);
+    count_request(batch, item, has_left ? 0 : before.size);
     return block;
+}
+
+bool ledger_trim(size_t pad)
+{
+    region_note_trim();
+    tops_shorten();
+    return INSIDE_LIBC(libc.malloc_trim(pad));
 }
 
 size_t ledger_size(void *block)
@@ -244,13 +224,14 @@ ptrdiff_t ledger_pending(const struct ledger_batch *batch)
 {
     ptrdiff_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(batch->entries); i++)
-        bytes += PEEK(batch->entries[i].bytes);
+        bytes += PEEK(batch->entries[i].change.bytes);
     return bytes;
 }
 
 size_t ledger_live_with(ptrdiff_t pending)
 {
-    return not_negative(PEEK(region_totals.live) + PEEK(ledger_elsewhere) + (size_t)pending);
+    return not_negative(PEEK(region_totals.counts.live) + PEEK(ledger_elsewhere.live) +
+                        (size_t)pending);
 }
 
 size_t ledger_live(void)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+THREAD_LOCAL unsigned libc_depth;
+
 int libc_trim_nothing(size_t pad)
 {
     (void)pad;

@@ -16,7 +16,8 @@ enum libc_kind {
     LIBC_STAND_IN, /* nothing, and it is only buffer.h's */
     LIBC_UNKNOWN,  /* nothing */
     LIBC_SIZED,    /* that its malloc_usable_size fits them */
-    LIBC_GLIBC,    /* header.h, and that the program frees them only through us */
+    LIBC_OWN,      /* also that it is libc's own, and that the program frees only through us */
+    LIBC_GLIBC,    /* also all that the folder glibc knows */
 };
 
 struct libc_functions {
@@ -57,6 +58,25 @@ int libc_describe_nothing(int options, FILE *stream);
 
 /* These may be called after libc_resolve. */
 extern HIDDEN struct libc_functions libc;
+
+/* Not 0 while this thread is inside libc's allocator, which may then hold a lock that mallopt and
+ * malloc_trim wait for. stdio, a hook on madvise or a signal handler may call us from there. */
+extern HIDDEN THREAD_LOCAL unsigned libc_depth;
+
+#define INSIDE_LIBC(call)                                                                          \
+    ({                                                                                             \
+        libc_depth++;                                                                              \
+        __auto_type returned = (call);                                                             \
+        libc_depth--;                                                                              \
+        returned;                                                                                  \
+    })
+
+ALWAYS_INLINE void libc_free(void *block)
+{
+    libc_depth++;
+    libc.free(block);
+    libc_depth--;
+}
 
 /* Looks the functions up. That happens in the process's first allocation, if not at start-up. No
  * second thread or dlerror can exist yet, because making either allocates. */

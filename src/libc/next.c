@@ -75,7 +75,7 @@ void libc_resolve(void)
     bool interposes = object_holds(&self, dlsym(RTLD_DEFAULT, native_unwrapped_name));
     if (!interposes) {
         found.wants_every_block = false;
-        found.kind = found.kind == LIBC_GLIBC ? LIBC_SIZED : found.kind;
+        found.kind = found.kind >= LIBC_OWN ? LIBC_SIZED : found.kind;
     }
     buffer_hand_over(&found);
     next_bind_operators(&self);

@@ -28,7 +28,7 @@ void next_redirect_libc(const struct object *self)
     real = object_of_libc();
     uint64_t contested = object_others_may_define(family, second_names, &real);
     /* Such a wrapper would look libc's function up and call us in a circle. */
-    for (size_t i = 0; i < (libc.kind == LIBC_GLIBC ? COUNT_OF(family) : second_names); i++) {
+    for (size_t i = 0; i < (libc.kind >= LIBC_OWN ? COUNT_OF(family) : second_names); i++) {
         size_t leader = i >= follow_free && i < second_names ? 0 : i;
         if (!(contested >> leader & 1) ||
             object_holds(&real, next_definition_if_any(family[leader])))

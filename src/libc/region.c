@@ -1,14 +1,8 @@
 #include "libc/region.h"
 
 #include "base/os.h"
-#include "libc/header.h"
 
-struct heap_counts region_totals CACHE_ALIGNED;
-size_t region_given_back;
-struct heap_top region_main_top CACHE_ALIGNED;
-struct arena *region_growing CACHE_ALIGNED;
-
-static struct arena arenas[256] BULKY;
+struct region_totals region_totals CACHE_ALIGNED;
 
 /* The releases that publish a record pair with the acquires that read these. */
 static struct region *buckets[64], *newest;
@@ -34,8 +28,6 @@ struct region *region_find(uintptr_t key)
         return found;
     made->key = key;
     made->low = UINTPTR_MAX;
-    made->arena = arenas;
-    made->top = &region_main_top;
     do {
         if ((found = search(first, key))) {
             os_unmap(made, sizeof *made);
@@ -52,70 +44,70 @@ struct region *region_find(uintptr_t key)
     return made;
 }
 
-/* A thread's heap starts with its arena's address. Another arena may have had the region before. */
-struct region *region_of(const void *block, bool may_read)
+/* Whatever the races, a total stays the sum of its parts. */
+static void set_part(size_t *part, size_t *total, size_t value)
 {
-    struct region *region = region_find(region_key(block));
-    if (region && may_read && header_word(block) & IN_THREAD_ARENA) {
-        POKE(region->arena, &arenas[scramble(*(const uintptr_t *)region_start(region)) >> 56]);
-        POKE(region->top, &region->own_top);
-    }
-    return region;
+    if (PEEK(*part) != value)
+        ATOMIC_ADD(*total, value - __atomic_exchange_n(part, value, __ATOMIC_RELAXED));
 }
 
-/* Whatever the races, the total stays the sum of its parts. Returns the change. */
-static size_t set_part(size_t *part, size_t *total, size_t value)
+#define SET_COUNT(region, name, value)                                                             \
+    set_part(&(region)->counts.name, &region_totals.counts.name, value)
+
+/* Returns how far the heap has grown past its bounds, as it does when no hole takes a block. */
+static size_t widen(struct region *region, uintptr_t sample)
 {
-    if (PEEK(*part) == value)
+    uintptr_t high = PEEK(region->high);
+    if (!sample)
         return 0;
-    size_t change = value - __atomic_exchange_n(part, value, __ATOMIC_RELAXED);
-    ATOMIC_ADD(*total, change);
-    return change;
+    if (sample < PEEK(region->low))
+        POKE(region->low, sample);
+    RAISE(region->high, sample);
+    return high ? excess(sample, high) : 0;
 }
 
-void region_count_resident(struct region *region, size_t touched, size_t pinned)
+/* Each block that outlived a trim takes its share of the pinned pages along. */
+static size_t unpin(struct region *region, size_t blocks)
 {
-    size_t fall = not_negative(-set_part(&region->counts.touched, &region_totals.touched, touched));
-    set_part(&region->counts.pinned, &region_totals.pinned, pinned);
-    if (fall)
-        ATOMIC_ADD(region_given_back, fall);
+    size_t pins = PEEK(region->pins);
+    if (blocks >= pins)
+        return 0;
+    POKE(region->pins, blocks);
+    return PEEK(region->counts.pinned) * (pins - blocks) / pins;
 }
 
-/* glibc fills holes before it grows. So a region grows when live bytes pass what was touched, or
- * when blocks land beyond its bounds because no hole would take them. */
-void region_count(struct region *region, size_t bytes)
+size_t region_count(struct region *region, struct region_change change, uintptr_t sample)
 {
-    ATOMIC_ADD(region_totals.live, bytes);
-    size_t live = not_negative(ATOMIC_ADD(region->counts.live, bytes));
-    size_t span = excess(PEEK(region->high), PEEK(region->low)), wider = 0;
-    if (span > PEEK(region->span_counted))
-        wider = excess(span, __atomic_exchange_n(&region->span_counted, span, __ATOMIC_RELAXED));
-    size_t before = PEEK(region->counts.touched), touched = max_size(before + wider, live);
-    if (touched != before) {
-        set_part(&region->counts.touched, &region_totals.touched, touched);
-        POKE(region_growing, PEEK(region->arena));
+    ATOMIC_ADD(region_totals.counts.live, (size_t)change.bytes);
+    size_t live = not_negative(ATOMIC_ADD(region->counts.live, (size_t)change.bytes));
+    size_t blocks = not_negative(ATOMIC_ADD(region->blocks, (size_t)change.blocks));
+    size_t holes = min_size(PEEK(region->holes) + change.holes, blocks);
+    POKE(region->holes, holes);
+
+    size_t touched = PEEK(region->counts.touched), wider = widen(region, sample);
+    size_t span = excess(PEEK(region->high), PEEK(region->low));
+    wider = min_size(wider, excess(span, touched));
+    size_t grown = max_size(wider, excess(live, touched)), unpinned = unpin(region, blocks);
+    size_t pinned = excess(PEEK(region->counts.pinned), unpinned + grown - wider);
+    touched += grown + unpinned;
+    SET_COUNT(region, touched, touched);
+    SET_COUNT(region, pinned, pinned);
+    SET_COUNT(region, visits, min_size(holes, (max_size(span, touched) - live) / os_page_size));
+    if (grown)
+        ATOMIC_ADD(region_totals.grown, grown);
+    return grown;
+}
+
+/* A hole keeps the parts of pages at its two ends, which make one page on average. */
+void region_note_trim(void)
+{
+    for (struct region *region = region_newest(); region; region = region->older) {
+        size_t idle = region_idle(&region->counts), unused = idle + PEEK(region->counts.pinned);
+        size_t pinned = min_size(unused, PEEK(region->holes) * os_page_size);
+        SET_COUNT(region, touched, not_negative(PEEK(region->counts.live)));
+        SET_COUNT(region, pinned, pinned);
+        POKE(region->pins, not_negative(PEEK(region->blocks)));
+        ATOMIC_ADD(region_totals.trimmed, idle);
+        ATOMIC_ADD(region_totals.given_back, unused - pinned);
     }
-    /* Each block that is freed takes its share of the pins along. */
-    size_t pinned = min_size(PEEK(region->counts.pinned), touched - live),
-           freed = not_negative(-bytes);
-    if (pinned && freed)
-        pinned -= (size_t)((double)pinned * (double)freed / (double)(live + freed));
-    set_part(&region->counts.pinned, &region_totals.pinned, pinned);
-    peak_note(&region->peak, live);
-}
-
-void region_note_holes(struct region *region)
-{
-    __atomic_fetch_or(&region->holed_pages, PEEK(region->huge_pages), __ATOMIC_RELAXED);
-}
-
-bool region_split_one(struct region *region)
-{
-    uint32_t places = PEEK(region->holed_pages);
-    if (places) {
-        __atomic_fetch_and(&region->holed_pages, ~(places & -places), __ATOMIC_RELAXED);
-        os_split_huge(region_start(region) + (size_t)__builtin_ctz(places) * HUGE_PAGE_SIZE,
-                      HUGE_PAGE_SIZE);
-    }
-    return places;
 }

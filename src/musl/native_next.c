@@ -35,7 +35,7 @@ void native_classify(struct libc_functions *found, void *block)
 {
     if (found->malloc_usable_size(block) != 1)
         return;
-    found->kind = LIBC_SIZED;
+    found->kind = LIBC_OWN;
     least_fresh = 128 * KIB;
 }
 

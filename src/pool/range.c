@@ -2,9 +2,6 @@
 
 #include "base/lock.h"
 
-/* Below this, the unused end of a huge page would be a large share of the heap. */
-#define HUGE_PAGES_FROM (8 * MIB)
-
 enum {
     GROWTH_NEED = 1,       /* chunks; growth asks for twice this ... */
     GROWTH_DIVISOR = 16,   /* ... plus this share of the heap, as in SGI's allocator */

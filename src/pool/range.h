@@ -21,7 +21,8 @@ extern HIDDEN struct sgipool_range range;
 
 struct range_figures {
     size_t resident, peak, mapped, given_back;
-    size_t idle; /* resident pages that shards know to hold only free blocks */
+    size_t idle;  /* resident pages that shards know to hold only free blocks */
+    size_t empty; /* the part of idle that is in empty chunks */
 };
 
 /* Updated with relaxed atomics. */

@@ -22,6 +22,8 @@ void shard_set_idle(struct shard *shard, struct chunk *chunk, uint16_t pages)
     if (added) {
         LOCKED_ADD(shard->idle, added);
         ATOMIC_ADD(range_figures.idle, added);
+        if (!chunk->out)
+            ATOMIC_ADD(range_figures.empty, added);
     }
 }
 
@@ -175,6 +177,7 @@ static void retire(struct shard *shard, struct chunk *chunk)
     if (chunk->idle) {
         ring_remove(&shard->sparse, RING_IDLE, chunk);
         ring_append(&shard->empty, RING_IDLE, chunk);
+        ATOMIC_ADD(range_figures.empty, chunk_page_bytes(chunk->idle));
     }
     ring_remove(&own->open, RING_HOME, chunk);
     LOCKED_ADD(own->chunks, -1);

@@ -37,8 +37,8 @@ static inline void start_heap(char *setting)
     settings_read(environment);
     seal_start();
     pool_start(settings.max_size);
-    decay_start(environment);
-    ledger_start(environment);
+    ledger_start(environment, settings.limit);
+    decay_start();
     list_ids_start(settings.max_size);
     thread_start();
 }

@@ -24,12 +24,6 @@ READS_HEADER size_t header_hole_below(const void *block)
     return header_word(block) & LOWER_IN_USE ? 0 : ((const volatile size_t *)block)[-2];
 }
 
-/* For a block that is mapped alone: how far into its mapping the two words lie. */
-ALWAYS_INLINE size_t header_offset(const void *block)
-{
-    return ((const size_t *)block)[-2];
-}
-
 ALWAYS_INLINE size_t header_size(const void *block)
 {
     return header_word(block) & ~(size_t)HEADER_FLAGS;
@@ -38,9 +32,16 @@ ALWAYS_INLINE size_t header_size(const void *block)
 /* In glibc's thread cache a block still counts as in use, and only glibc can tell that it is not.
  * So the third word of a block of such a size gets a mark when we pass it to glibc's free, and
  * loses it on its return. */
-ALWAYS_INLINE void header_set_freed(void *block, bool freed)
+ALWAYS_INLINE void header_mark_freed(void *block)
 {
-    ((sgipool_word *)block)[2] = freed ? seal_secret ^ (uintptr_t)block : 0;
+    if (header_size(block) <= GREATEST_CACHED)
+        ((sgipool_word *)block)[2] = seal_secret ^ (uintptr_t)block;
+}
+
+ALWAYS_INLINE void header_unmark_freed(void *block)
+{
+    if (header_size(block) <= GREATEST_CACHED)
+        ((sgipool_word *)block)[2] = 0;
 }
 
 /* True of every such block, and of few others. */
@@ -69,5 +70,7 @@ ALWAYS_INLINE bool header_above_agrees(const void *block)
 /* For a pointer into one of glibc's heaps. False if it is free, or if glibc should judge it. */
 ALWAYS_INLINE bool header_is_live(const void *block)
 {
-    return !seal_shows_free(block) && !header_is_freed(block) && header_above_agrees(block);
+    return ((uintptr_t)block | header_size(block)) % BLOCK_STEP == 0 &&
+           header_size(block) - LEAST_BLOCK < 64 * MIB && !seal_shows_free(block) &&
+           !header_is_freed(block) && header_above_agrees(block);
 }

@@ -5,6 +5,8 @@ import os
 import random
 import re
 import shutil
+import subprocess
+import time
 
 import pytest
 from harness import BUILD, CHECKED, ROOT, TESTS, run, succeed
@@ -145,3 +147,27 @@ def test_a_runtime_with_the_cap_of_the_docs_manages_its_own_heap(runtime, tmp_pa
 def test_a_parallel_build_of_this_project(tmp_path):
     succeed("make", "-j8", "-C", ROOT, f"BUILD={tmp_path}", timeout=600)
     assert "statistics" in succeed("ls", BUILD, preload=tmp_path / "libsgipool.so", STATS=1).stderr
+
+
+def test_redis_which_is_linked_with_jemalloc(tmp_path):
+    rng = random.Random(1)
+    changes = "".join(rng.choice([f"APPEND s{key} {'x' * rng.randint(1, 300)}\n", f"DEL s{key}\n",
+                                  f"HSET h{key % 9} {key} {key}\n", f"UNLINK h{key % 900}\n"])
+                      for key in rng.choices(range(2000), k=5000))
+    socket = tmp_path / "socket"
+
+    def session(preload):
+        with subprocess.Popen([need("redis-server"), "--port", "0", "--unixsocket", socket,
+                               "--enable-debug-command", "yes"], cwd=tmp_path,
+                              env={**os.environ, "LD_PRELOAD": str(preload)}) as server:
+            try:
+                while not socket.exists() and server.poll() is None:
+                    time.sleep(0.01)
+                said = succeed("redis-cli", "-s", socket, preload=None, stdin=changes +
+                               "MEMORY PURGE\nDEBUG RELOAD\nDEBUG DIGEST\nFLUSHALL\n").stdout
+            finally:
+                server.terminate()
+        assert server.returncode == 0 and re.search(r"^[0-9a-f]{40}$", said, re.M)
+        return said
+
+    assert session(CHECKED) == session("")

@@ -50,7 +50,7 @@ test-musl:
 	CC=musl-gcc BUILD=$(BUILD)/musl $(PYTHON) -m pytest \
 		-o 'testpaths=$(addprefix tests/,$(MUSL_TESTS))' $(TESTS)
 
-PLATFORMS ?= old new aarch64 package
+PLATFORMS ?= old new aarch64 $(if $(filter %-quick,$@),,musl) package
 test-platforms test-platforms-quick:
 	@scripts/install-packages build test trees lintian
 	@tests/platforms/run $(if $(filter %-quick,$@),quick,full) '$(PLATFORMS)' $(TESTS)

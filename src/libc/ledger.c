@@ -169,7 +169,8 @@ static NOINLINE void settle_release(struct ledger_batch *batch, struct ledger_en
 
 ALWAYS_INLINE void refuse_if_free(struct item item)
 {
-    if (has_header(item) && UNLIKELY(seal_shows_free(item.block)))
+    bool may_be_kept = has_header(item) || (libc.kind == LIBC_OWN && item.size >= LEAST_BLOCK);
+    if (may_be_kept && UNLIKELY(seal_shows_free(item.block)))
         fault_abort("double free", item.block);
 }
 

@@ -1,4 +1,4 @@
-/* How the shared library stands on musl's allocator. From musl 1.2.2, its malloc, realloc, free and
+/* How the shared library stands on musl's allocator. From musl 1.2.3, its malloc, realloc, free and
  * aligned_alloc call no name that we interpose. The loader, locales, atexit and a few more use
  * those directly, and never hand the program such a block to free. */
 #include "libc/next.h"

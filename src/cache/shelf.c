@@ -2,6 +2,7 @@
 
 #include "base/gate.h"
 #include "cache/list.h"
+#include "cache/rack.h"
 
 /* These bound the pause of one step. */
 #define STEP_BYTES (32 * MIB)
@@ -9,28 +10,13 @@ enum { STEP_BLOCKS = 8192 };
 
 #define NOTABLE_GROWTH (256 * KIB)
 
-enum { COUNT_SHIFT = 48 };
-
-/* The lock guards the rest, which others peek at. */
-static struct rack {
-    struct lock lock;
-    size_t bytes, large;
-    size_t least, most;
-    void *batches[LIBC_CLASS_END];
-} CACHE_ALIGNED racks[SHARD_COUNT] BULKY;
+struct rack racks[SHARD_COUNT] BULKY;
 
 uint8_t shelf_demand[LIBC_CLASS_END] CACHE_ALIGNED;
 uint32_t shelf_stocked[LIBC_CLASS_END] CACHE_ALIGNED;
 bool shelf_shares_large, shelf_has_grown;
 
 _Static_assert(SHARD_COUNT <= 32 && GREATEST_CAPACITY < UINT16_MAX, "racks and counts must fit");
-
-/* The third and fourth words of a batch's first block are a second sealed link: to the next batch,
- * with the count in its top bits. */
-static void *label_of(void *first)
-{
-    return (char *)first + 2 * sizeof(sgipool_word);
-}
 
 static void count_bytes(struct rack *rack, size_t id, struct shelf_batch batch, size_t sign)
 {
@@ -65,7 +51,7 @@ bool shelf_put(struct thread *thread, size_t id, struct shelf_batch batch)
     uint32_t bit = 1U << (rack - racks);
     lock_acquire(&rack->lock);
     uintptr_t label = (uintptr_t)rack->batches[id] | batch.count << COUNT_SHIFT;
-    sgipool_set_next(label_of(batch.first), seal_secret, (void *)label, LEAST_BLOCK);
+    sgipool_set_next(rack_label(batch.first), seal_secret, (void *)label, LEAST_BLOCK);
     POKE(rack->batches[id], batch.first);
     if (!(PEEK(shelf_stocked[id]) & bit))
         __atomic_fetch_or(&shelf_stocked[id], bit, __ATOMIC_RELAXED);
@@ -91,8 +77,8 @@ static struct shelf_batch take_from(struct rack *rack, size_t id)
     if (!batch.first) {
         __atomic_fetch_and(&shelf_stocked[id], ~(1U << (rack - racks)), __ATOMIC_RELAXED);
     } else {
-        uintptr_t label = (uintptr_t)seal_break(label_of(batch.first));
-        *(sgipool_word *)label_of(batch.first) = 0;
+        uintptr_t label = (uintptr_t)seal_break(rack_label(batch.first));
+        *(sgipool_word *)rack_label(batch.first) = 0;
         POKE(rack->batches[id], (void *)(label & low_bits(COUNT_SHIFT)));
         batch.count = label >> COUNT_SHIFT;
         count_bytes(rack, id, batch, -1UL);

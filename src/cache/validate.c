@@ -3,6 +3,7 @@
 #include "base/gate.h"
 #include "base/require.h"
 #include "cache/list.h"
+#include "cache/rack.h"
 
 static bool belongs(const void *block, size_t id)
 {
@@ -22,9 +23,39 @@ static const char *check_list(const struct sgipool_list *list, size_t id)
     return NULL;
 }
 
+static const char *check_batch(struct shelf_batch batch, size_t id)
+{
+    REQUIRE(batch.count == 1 || (batch.count && id < LIBC_LIST_END));
+    for (const void *block = batch.first; block;
+         block = sgipool_next(block, seal_secret, LEAST_BLOCK))
+        REQUIRE(batch.count-- && belongs(block, id) && seal_is_intact(block, LEAST_BLOCK));
+    REQUIRE(!batch.count);
+    return NULL;
+}
+
+static const char *check_rack(size_t index)
+{
+    const struct rack *rack = &racks[index];
+    size_t listed = 0, large = 0;
+    for (size_t id = FIRST_LIBC_LIST; id < LIBC_CLASS_END; id++)
+        for (void *first = rack->batches[id]; first;) {
+            REQUIRE(shelf_stocked[id] >> index & 1 && listed + large < rack->bytes);
+            REQUIRE(seal_is_intact(rack_label(first), LEAST_BLOCK));
+            uintptr_t label = (uintptr_t)sgipool_next(rack_label(first), seal_secret, LEAST_BLOCK);
+            struct shelf_batch batch = {first, label >> COUNT_SHIFT};
+            DELEGATE(check_batch(batch, id));
+            *(id < LIBC_LIST_END ? &listed : &large) += batch.count * ledger_size(first);
+            first = (void *)(label & low_bits(COUNT_SHIFT));
+        }
+    REQUIRE(rack->bytes == listed + large && rack->large == large);
+    return NULL;
+}
+
 const char *validate_heap(void)
 {
     DELEGATE(pool_validate());
+    for (size_t index = 0; index < shards_used; index++)
+        DELEGATE(check_rack(index));
     for (struct thread *thread = thread_newest(); thread; thread = thread->older)
         EACH_LIST(thread, id)
             DELEGATE(check_list(&thread->cache.lists[id], id));

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static struct tally {
-    size_t resident, mapped, idle;
+    size_t resident, mapped, idle, empty;
     struct {
         size_t out, idle, empty, sparse;
         struct {
@@ -59,6 +59,7 @@ static const char *check_chunk(size_t index)
     if (tag == TAG_EMPTY) {
         REQUIRE(!chunk->out && chunk->idle && chunk->idle == chunk->resident);
         shard->empty++;
+        tally.empty += chunk_page_bytes(chunk->idle);
     } else {
         REQUIRE(chunk->out);
         shard->out += (size_t)chunk->out * size_classes[chunk->class_id].size;
@@ -112,7 +113,7 @@ const char *pool_validate(void)
     for (size_t index = 0; index < range_chunk_count(); index++)
         DELEGATE(check_chunk(index));
     REQUIRE(tally.resident == range_figures.resident && tally.mapped == range_figures.mapped);
-    REQUIRE(tally.idle == range_figures.idle);
+    REQUIRE(tally.idle == range_figures.idle && tally.empty == range_figures.empty);
     for (size_t index = 0; index < SHARD_COUNT; index++)
         DELEGATE(check_shard(index));
     return NULL;

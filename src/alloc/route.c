@@ -161,8 +161,11 @@ static bool is_plainly_live(void *block)
 {
     if (libc.kind < LIBC_OWN || sampler_may_hold(block))
         return false;
-    return ledger_has_header(block) ? header_is_live(block)
-                                    : ledger_usable(block) < LEAST_BLOCK || !seal_shows_free(block);
+    if (ledger_has_header(block))
+        return header_is_live(block);
+    if (ledger_usable(block) >= LEAST_BLOCK && seal_shows_free(block))
+        fault_abort("double free", block);
+    return true;
 }
 
 /* Moving a block of libc's is quicker than asking libc while it is small. A larger one may grow in

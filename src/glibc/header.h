@@ -30,18 +30,16 @@ ALWAYS_INLINE size_t header_size(const void *block)
 }
 
 /* In glibc's thread cache a block still counts as in use, and only glibc can tell that it is not.
- * So the third word of a block of such a size gets a mark when we pass it to glibc's free, and
- * loses it on its return. */
+ * One that has become the heap's top has no header above it to ask. So the third word of a block
+ * gets a mark when we pass it to glibc's free, and loses it on its return. */
 ALWAYS_INLINE void header_mark_freed(void *block)
 {
-    if (header_size(block) <= GREATEST_CACHED)
-        ((sgipool_word *)block)[2] = seal_secret ^ (uintptr_t)block;
+    ((sgipool_word *)block)[2] = seal_secret ^ (uintptr_t)block;
 }
 
 ALWAYS_INLINE void header_unmark_freed(void *block)
 {
-    if (header_size(block) <= GREATEST_CACHED)
-        ((sgipool_word *)block)[2] = 0;
+    ((sgipool_word *)block)[2] = 0;
 }
 
 /* True of every such block, and of few others. */
@@ -52,8 +50,7 @@ ALWAYS_INLINE bool header_may_be_freed(const void *block, uint64_t secret)
 
 ALWAYS_INLINE bool header_is_freed(const void *block)
 {
-    return header_size(block) <= GREATEST_CACHED &&
-           ((const sgipool_word *)block)[2] == (seal_secret ^ (uintptr_t)block);
+    return ((const sgipool_word *)block)[2] == (seal_secret ^ (uintptr_t)block);
 }
 
 /* Whether the block above has a possible size and says that this one is in use, as glibc's free

@@ -154,7 +154,7 @@ SCENARIO(innocent_contents)
     name(allocate());
 }
 
-/* The rest are for blocks of libc's, whose faults either we or glibc may name. */
+/* These are for blocks of libc's, whose faults either we or glibc may name. */
 static char *allocate_beside_a_busy_list(void)
 {
     for (int round = 0; round < 3000; round++)
@@ -169,26 +169,11 @@ SCENARIO(libc_twice_onto_a_list)
     free(block);
 }
 
-SCENARIO(libc_twice_while_it_is_held)
+SCENARIO(libc_twice_at_the_top_of_the_heap)
 {
     char *block = allocate();
     free(OPAQUE(block));
     free(block);
-}
-
-SCENARIO(libc_write_to_a_held_block)
-{
-    char *block = allocate();
-    free(OPAQUE(block));
-    memset(block, 7, 8);
-    malloc_trim(0);
-}
-
-SCENARIO(libc_twice_while_it_is_held_and_overwritten)
-{
-    char *block = allocate();
-    free(OPAQUE(block));
-    free(memset(block, 0, 32));
 }
 
 /* The first free passes it to glibc, and the second finds a list with room. */
@@ -228,4 +213,70 @@ SCENARIO(overflow_into_the_next_header)
 {
     char *block = allocate_beside_a_busy_list();
     free(memset(block, 'A', malloc_usable_size(block) + 8));
+}
+
+/* The rest are for blocks on the shelf, which glibc does not know to be free. Large ones go there
+ * once a heap has had to grow while another thread's lay idle. */
+static void *use_a_heap(void *unused)
+{
+    void *chain = NULL;
+    CHECK(fill(&chain, 50000, 16 * MIB) >= 16 * MIB);
+    OPAQUE(malloc(50000));
+    drain(&chain);
+    return unused;
+}
+
+static size_t shelved_count(void)
+{
+    return 4 * MIB / number_argument(0) ?: 1;
+}
+
+/* Returns a block from the middle of more than a list holds. */
+static char *shelve(void)
+{
+    free(OPAQUE(malloc(4 * MIB))); /* glibc now reuses blocks up to this size */
+    for (int round = 0; round < 3; round++) {
+        join(start_thread(use_a_heap, NULL));
+        use_a_heap(NULL);
+    }
+    for (int round = 0; round < 6; round++) {
+        for (size_t i = 0; i < shelved_count(); i++)
+            blocks[i] = allocate();
+        for (size_t i = 0; i < shelved_count(); i++)
+            free(blocks[i]);
+    }
+    return name(blocks[shelved_count() / 2]);
+}
+
+SCENARIO(shelved_and_freed)
+{
+    free(shelve());
+}
+
+SCENARIO(shelved_and_freed_by_another_thread)
+{
+    join(start_thread(free_it, shelve()));
+}
+
+SCENARIO(shelved_and_resized)
+{
+    OPAQUE(realloc(shelve(), 2 * number_argument(0)));
+}
+
+SCENARIO(shelved_and_shrunk_into_the_pool)
+{
+    OPAQUE(realloc(shelve(), 16));
+}
+
+SCENARIO(shelved_and_written_before_reuse)
+{
+    shelve()[0] ^= 1;
+    for (size_t i = 0; i < 2 * shelved_count(); i++)
+        allocate();
+}
+
+SCENARIO(shelved_and_written_before_a_trim)
+{
+    shelve()[15] ^= 1;
+    malloc_trim(0);
 }

@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from harness import IS_MUSL, build, run, scenarios, succeed
+from harness import IS_MUSL, MIB, build, run, scenarios, succeed
 
 SOURCE = "misuse/misuse.c"
 FAULTS = ["double free", "invalid pointer", "corrupted"]
@@ -29,6 +29,16 @@ def test_misuse_of_libcs_blocks_still_aborts(name, size):
         assert -done.returncode in (signal.SIGSEGV, signal.SIGILL, signal.SIGTRAP)
     else:
         assert done.returncode == -signal.SIGABRT and done.stderr
+
+
+@pytest.mark.parametrize("size", [200, 4096, 65536, 2 * MIB, 24 * MIB])
+@pytest.mark.parametrize("name", [name for name in scenarios(SOURCE) if "shelved_" in name])
+def test_misuse_of_a_shelved_block_is_named(name, size):
+    done = run(build(SOURCE), name, size, PURGE_DELAY="60s")
+    assert done.returncode == -signal.SIGABRT
+    [line] = done.stderr.splitlines()
+    assert line.startswith("sgipool: corrupted" if "written" in name else "sgipool: double free")
+    assert f" at {done.stdout} " in line
 
 
 def test_with_reports_on_the_call_is_named():

@@ -368,6 +368,11 @@ enum decay_outlook decay_tick(uint64_t now)
     read_heaps(heaps);
     note_idle(POOL, heaps[POOL].idle);
     note_idle(LIBC, region_idle(&region_totals.counts));
+    if (UNLIKELY(PEEK(range_figures.was_refused))) {
+        POKE(range_figures.was_refused, false);
+        if (surplus(&heaps[LIBC], heaps[LIBC].cheap)) /* it may hold the addresses */
+            decay_reclaim(0);
+    }
     bool more = false;
     if (UNLIKELY(has_work(heaps, now)) && (has_lock = lock_try(&state.lock))) {
         int saved = errno;

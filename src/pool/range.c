@@ -133,6 +133,7 @@ static bool grow(void)
         }
     }
     state.paused = REFUSAL_PAUSE;
+    POKE(range_figures.was_refused, true);
     return false;
 }
 

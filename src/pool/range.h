@@ -21,8 +21,9 @@ extern HIDDEN struct sgipool_range range;
 
 struct range_figures {
     size_t resident, peak, mapped, given_back;
-    size_t idle;  /* resident pages that shards know to hold only free blocks */
-    size_t empty; /* the part of idle that is in empty chunks */
+    size_t idle;      /* resident pages that shards know to hold only free blocks */
+    size_t empty;     /* the part of idle that is in empty chunks */
+    bool was_refused; /* the range could not grow; whoever acts on that clears it */
 };
 
 /* Updated with relaxed atomics. */

@@ -40,6 +40,9 @@ void huge_extend(struct huge_growth *growth, const void *block, size_t bytes, bo
         if (may_purge)
             os_purge((void *)place, HUGE_PAGE_SIZE);
         os_prefault_huge((void *)place, bytes);
+        struct region *region = region_find(region_key(block));
+        if (region)
+            POKE(region->faulted, place + bytes);
         growth->frontier = place + bytes - HUGE_PAGE_SIZE;
     }
     libc_free(whole);

@@ -107,7 +107,16 @@ void region_note_trim(void)
         SET_COUNT(region, touched, not_negative(PEEK(region->counts.live)));
         SET_COUNT(region, pinned, pinned);
         POKE(region->pins, not_negative(PEEK(region->blocks)));
+        POKE(region->faulted, 0);
         ATOMIC_ADD(region_totals.trimmed, idle);
         ATOMIC_ADD(region_totals.given_back, unused - pinned);
     }
+}
+
+size_t region_faulted_ahead(void)
+{
+    size_t bytes = 0;
+    for (struct region *region = region_newest(); region; region = region->older)
+        bytes += excess(PEEK(region->faulted), PEEK(region->high));
+    return bytes;
 }

@@ -23,6 +23,7 @@ struct region {
     size_t blocks, holes; /* the second is an upper bound */
     size_t pins;          /* the fewest blocks since the last trim */
     uintptr_t low, high;  /* the bounds of the blocks that were sampled */
+    uintptr_t faulted;    /* the end of what we have faulted in ahead, since the last trim */
 };
 
 struct region_change {
@@ -47,6 +48,8 @@ struct region *region_newest(void);
 size_t region_count(struct region *region, struct region_change change, uintptr_t sample);
 /* Call it just before a trim. */
 void region_note_trim(void);
+/* The bytes that were faulted in ahead and that no block has reached. They are in no count. */
+size_t region_faulted_ahead(void);
 
 ALWAYS_INLINE size_t not_negative(size_t wrapping)
 {

@@ -105,6 +105,6 @@ void counters_read(struct figures *figures)
     for (size_t i = 0; i < stats->class_count; i++)
         stats->pool_live += stats->classes[i].live_blocks * stats->classes[i].block_size;
     stats->libc_live = excess(ledger_live_with(pending), figures->libc_kept);
-    figures->libc_idle =
-        region_idle(&region_totals.counts) + PEEK(region_totals.counts.pinned) + figures->libc_kept;
+    figures->libc_idle = region_idle(&region_totals.counts) + PEEK(region_totals.counts.pinned) +
+                         region_faulted_ahead() + figures->libc_kept;
 }

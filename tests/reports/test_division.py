@@ -18,11 +18,13 @@ def test_the_parts_add_up_in_every_output(start):
         assert (live, outside) == pytest.approx((50, 29), abs=4)
 
 
-def test_free_memory_in_libcs_heap_is_not_called_outside(start):
-    puppet = start(SIGNAL="RTMIN+1", STATS="json", PURGE_DELAY="never")
+@pytest.mark.parametrize("huge_pages, most_ahead", [("off", 0), ("auto", 8)])
+def test_free_memory_in_libcs_heap_is_not_called_outside(start, huge_pages, most_ahead):
+    puppet = start(SIGNAL="RTMIN+1", STATS="json", PURGE_DELAY="never", HUGE_PAGES=huge_pages)
     said = puppet.do("thin_out 200", "send_signal 1")
     _, live, _, libc_idle, outside = map(float, re.search(DIVISION, said).groups())
-    assert (live, libc_idle) == pytest.approx((200 / 64, 200 * 63 / 64), abs=3) and outside < 8
+    assert live == pytest.approx(200 / 64, abs=3) and outside < 8
+    assert -3 <= libc_idle - 200 * 63 / 64 <= 3 + most_ahead
     stats = json.loads(said.splitlines()[-1])
     assert stats["libc_idle"] == pytest.approx(libc_idle * MIB, abs=MIB)
     assert "Most memory is outside" not in said

@@ -105,7 +105,7 @@ def test_a_runaway_ends_with_its_own_error_and_our_report(name):
     words, error, most = RUNAWAYS[name]
     done = succeed(BUILD / "sgipool-measure", 1, f"LD_PRELOAD={BUILD}/libsgipool.so",
                    "SGIPOOL_LIMIT=200M", "--", *(words or [build("oom/runaway.cpp")]), preload=None)
-    _, peak_kib, status = done.stdout.split()
+    _, _, peak_kib, status = done.stdout.split()
     assert int(status) != 0 and 180 < int(peak_kib) / 1024 < 200 * most
     assert done.stderr.count(HEADLINE) == 1
     report, ending = re.split("Failing call: .*\n", done.stderr)

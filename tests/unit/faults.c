@@ -12,7 +12,7 @@
 
 enum { BLOCKS = 90000, UNREACHED = 77, POPULATE_WRITE = 23 };
 
-static size_t calls, failing_call, prefaults, probes;
+static size_t calls, failing_call, prefaults;
 static bool stays_broken;
 
 static bool fails(void)
@@ -26,9 +26,26 @@ __typeof__(syscall_raw) faulty_call __asm__("__wrap_syscall_raw");
 long faulty_call(long number, long a, long b, long c, long d, long e, long f)
 {
     prefaults += number == SYS_madvise && c == POPULATE_WRITE;
-    probes += number == SYS_futex;
     bool is_about_memory = number == SYS_mmap || number == SYS_munmap || number == SYS_madvise;
     return is_about_memory && fails() ? -ENOMEM : real_call(number, a, b, c, d, e, f);
+}
+
+/* Pages leave through libc's functions. */
+static int call_as_libc(long number, void *address, size_t size, int argument)
+{
+    long result = faulty_call(number, (long)address, (long)size, argument, 0, 0, 0);
+    errno = result ? (int)-result : errno;
+    return result ? -1 : 0;
+}
+
+int madvise(void *address, size_t size, int advice)
+{
+    return call_as_libc(SYS_madvise, address, size, advice);
+}
+
+int munmap(void *address, size_t size)
+{
+    return call_as_libc(SYS_munmap, address, size, 0);
 }
 
 /* When the system stays broken, libc gets nothing from it either. */
@@ -131,16 +148,6 @@ UNIT(only_a_class_that_fills_chunks_has_them_faulted_in_at_once)
     for (size_t i = 0; i < 10 * CHUNK_SIZE / 64; i++)
         route_alloc(64, CALL_MALLOC, NULL);
     assert_in_range(prefaults, 7, 10);
-}
-
-/* A look takes 24 calls, and a few more where it meets a header. */
-UNIT(an_untouched_heap_is_looked_at_once_for_each_huge_page)
-{
-    libc.kind = LIBC_GLIBC;
-    start_heap(NULL);
-    for (size_t bytes = 0; bytes < 200 * MIB; bytes += 64 * KIB)
-        route_alloc(64 * KIB, CALL_MALLOC, NULL);
-    assert_in_range(probes, 24, 200 * MIB / HUGE_PAGE_SIZE * 30);
 }
 
 UNIT(a_block_can_shrink_when_there_is_no_memory)

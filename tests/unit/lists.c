@@ -2,10 +2,7 @@
 #include "unit.h"
 
 #include "alloc/route.h"
-
-#include <pthread.h>
-
-extern uint64_t sgipool_checked_clock;
+#include "cache/shelf.h"
 
 static void *blocks[1 << 18];
 static size_t libc_requests;
@@ -18,10 +15,8 @@ static void *count_request(size_t size)
 
 static void start(char *setting)
 {
-    sgipool_checked_clock = 1;
-    libc.kind = LIBC_GLIBC;
     libc.malloc = count_request;
-    start_heap(setting);
+    start_on_glibc(setting);
 }
 
 static void take(size_t size, size_t count)
@@ -75,15 +70,15 @@ UNIT(a_size_that_is_not_reused_is_not_rounded_up)
     assert_in_range(route_usable_size(blocks[0]), 33000, 33000 + BLOCK_STEP);
 }
 
-UNIT(a_list_that_a_burst_overruns_keeps_none_of_libcs_blocks)
+UNIT(a_list_that_a_burst_overruns_keeps_one_batch_of_libcs_blocks)
 {
     start(NULL);
     assert_true(rounds_come_to_hit(1000));
     for (int round = 0; round < 3; round++) {
         take(1000, 5000);
-        assert_true(!round || list_of(1000)->capacity == 0);
+        assert_true(!round || list_of(1000)->capacity < 64);
         give(5000);
-        assert_int_equal(list_length(list_of(1000)), 0);
+        assert_in_range(list_length(list_of(1000)), 0, 32);
     }
 }
 
@@ -167,29 +162,21 @@ static void *live_briefly(void *value)
     return thread_current()->pool.home;
 }
 
-static void *run_thread(void *value)
-{
-    pthread_t thread;
-    void *result;
-    pthread_key_create(&key, destroy);
-    pthread_create(&thread, NULL, live_briefly, value);
-    pthread_join(thread, &result);
-    return result;
-}
-
 UNIT(key_destructors_have_lists_and_leave_nothing_on_them)
 {
     start(NULL);
-    run_thread(&key);
+    pthread_key_create(&key, destroy);
+    run_thread(live_briefly, &key);
     assert_true(has_hit_in_destructor);
-    assert_int_equal(ledger_live_with(ledger_pending(&thread_newest()->ledger)), 0);
+    assert_int_equal(ledger_live_with(ledger_pending(&thread_newest()->ledger)), shelf_read().now);
 }
 
 UNIT(threads_spread_over_the_shards)
 {
     start(NULL);
     assert_ptr_not_equal(thread_get()->pool.home, shards + 1);
-    assert_ptr_equal(run_thread(NULL), shards + 1);
+    pthread_key_create(&key, destroy);
+    assert_ptr_equal(run_thread(live_briefly, NULL), shards + 1);
 }
 
 UNIT(first_refills_are_smaller_in_a_crowded_shard)

@@ -405,6 +405,9 @@ UNIT(the_validator_notices_damage)
     assert_non_null(validate_heap());
     block[3] ^= 1;
     assert_heap_valid();
+    range_figures.empty++;
+    assert_non_null(validate_heap());
+    range_figures.empty--;
     chunk_of(block)->out++;
     assert_non_null(validate_heap());
 }

@@ -3,7 +3,7 @@ import re
 import pytest
 from harness import BUILD, TESTS, succeed
 
-PAGE_SIZES = {"pool": [4096, 16384, 65536], "faults": [4096, 65536]}
+PAGE_SIZES = {"pool": [4096, 16384, 65536], "faults": [4096, 65536], "clear": [4096, 65536]}
 UNITS = [
     (source.stem, name, page_size)
     for source in sorted(TESTS.glob("unit/*.c"))

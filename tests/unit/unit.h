@@ -2,6 +2,7 @@
  * PROGRAM TEST [PAGE_SIZE] */
 #pragma once
 
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -41,6 +42,36 @@ static inline void start_heap(char *setting)
     decay_start();
     list_ids_start(settings.max_size);
     thread_start();
+}
+
+extern uint64_t sgipool_checked_clock;
+
+/* As under the preload, but the clock stands still. */
+static inline void start_on_glibc(char *setting)
+{
+    sgipool_checked_clock = 1;
+    libc.kind = LIBC_GLIBC;
+    start_heap(setting);
+}
+
+static inline size_t pick(uint64_t *seed, size_t bound)
+{
+    return (scramble(++*seed) >> 20) % bound;
+}
+
+static inline bool is_filled(const void *block, char byte, size_t size)
+{
+    const char *bytes = block;
+    return !size || (bytes[0] == byte && memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
+static inline void *run_thread(void *(*work)(void *), void *argument)
+{
+    pthread_t thread;
+    void *result;
+    assert_int_equal(pthread_create(&thread, NULL, work, argument), 0);
+    pthread_join(thread, &result);
+    return result;
 }
 
 int main(int argc, char **argv)

@@ -128,7 +128,10 @@ UNIT(pinned_pages_go_back_with_the_small_blocks_that_pinned_them)
     assert_true(region_totals.counts.pinned > 12 * MIB);
     for (size_t i = 1; i < 24000; i += 2)
         route_free(blocks[i]);
-    assert_true(trims > 1 && idle() + region_totals.counts.pinned < 8 * MIB);
+    assert_true(trims > 1);
+    ledger_flush(&thread_current()->ledger); /* a batch may wait for each region */
+    decay_tick(sgipool_checked_clock);
+    assert_true(idle() + region_totals.counts.pinned < 8 * MIB);
 }
 
 UNIT(the_heap_is_shortened_when_its_last_block_goes)

@@ -48,6 +48,14 @@ UNIT(blocks_beyond_the_bounds_are_growth_and_leave_the_holes_idle)
     assert_int_equal(idle(), 4 * MIB);
 }
 
+UNIT(bounds_that_catch_up_with_counted_bytes_are_no_growth)
+{
+    fill();
+    assert_int_equal(take(4 * MIB, 4000, 5 * MIB), 4 * MIB);
+    give(2 * MIB, 2000, 1);
+    assert_int_equal(take(MIB, 1000, 14 * MIB), 0);
+}
+
 UNIT(frees_may_be_counted_before_their_requests)
 {
     region = region_find(region_key((void *)BASE));

@@ -62,14 +62,15 @@ struct sgipool_cache {
     uint64_t secret;
     struct sgipool_range range; /* a copy, which sgipool_free_miss brings up to date */
     ptrdiff_t lookahead;        /* free prefetches this far from its block */
-    int reads_headers;          /* whether libc's blocks are glibc's, and so may go on lists */
+    uint16_t mark;              /* the top of the secret */
+    uint16_t reads_headers;     /* whether libc's blocks are glibc's, and so may go on lists */
     struct sgipool_list lists[SGIPOOL_LIST_COUNT]; /* the pool's by tag, and then libc's */
 };
 
 /* The name carries the version of everything in this file, so that a program built against
  * another layout fails to load. Never NULL: a thread without lists has a cache that always misses.
  */
-#define sgipool_thread_cache sgipool_thread_cache_layout3
+#define sgipool_thread_cache sgipool_thread_cache_layout4
 extern SGIPOOL_DATA __thread struct sgipool_cache *sgipool_thread_cache
     __attribute__((tls_model("initial-exec")));
 
@@ -158,9 +159,9 @@ SGIPOOL_INLINE int sgipool_is_intact(const void *block, uint64_t secret, size_t 
 
 /* Compares the top of the link with the top of the secret: true of every free block, and of one
  * live block in 65,536. A wider load would stall behind the program's last narrow store. */
-SGIPOOL_INLINE int sgipool_may_be_free(const void *block, uint64_t secret)
+SGIPOOL_INLINE int sgipool_may_be_free(const void *block, uint16_t mark)
 {
-    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == secret >> 48;
+    return SGIPOOL_CAST(const sgipool_mark *, block)[7] == mark;
 }
 
 /* Lowers a count, unless it is 0. */
@@ -212,7 +213,7 @@ SGIPOOL_INLINE int sgipool_link(const struct sgipool_cache *cache, struct sgipoo
 SGIPOOL_INLINE int sgipool_push(const struct sgipool_cache *cache, struct sgipool_list *list,
                                 void *block, size_t size)
 {
-    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, cache->secret)) &&
+    return SGIPOOL_LIKELY(!sgipool_has_seal(size) || !sgipool_may_be_free(block, cache->mark)) &&
            sgipool_link(cache, list, block, size);
 }
 

@@ -57,14 +57,20 @@ ALWAYS_INLINE bool route_fits_units(const struct sgipool_list *list)
     return LIKELY(!((list->size - sizeof(route_unit)) & ~(STEPPED_SIZES - sizeof(route_unit))));
 }
 
+/* Concealed, so that the place of the first list is folded into each access. */
+ALWAYS_INLINE struct sgipool_list *route_list_at(struct sgipool_cache *cache, size_t offset)
+{
+    return ((struct sgipool_cache *)CONCEAL((char *)cache + offset))->lists;
+}
+
 ALWAYS_INLINE struct sgipool_list *route_list(struct sgipool_cache *cache, size_t id)
 {
-    return (struct sgipool_list *)((char *)cache->lists + CONCEAL(id * sizeof *cache->lists));
+    return route_list_at(cache, id * sizeof *cache->lists);
 }
 
 ALWAYS_INLINE struct sgipool_list *route_malloc_list(struct sgipool_cache *cache, size_t size)
 {
-    return (struct sgipool_list *)((char *)cache->lists + list_offset_for_malloc(size));
+    return route_list_at(cache, list_offset_for_malloc(size));
 }
 
 ALWAYS_INLINE void *route_hit(size_t size)
@@ -128,7 +134,7 @@ ALWAYS_INLINE struct sgipool_list *route_pool_list(struct sgipool_cache *cache, 
 {
     struct sgipool_list *list = route_list(cache, tag);
     return LIKELY(class_starts_block(list->reciprocal, list->bound, block)) &&
-                   LIKELY(!sgipool_may_be_free(block, cache->secret))
+                   LIKELY(!sgipool_may_be_free(block, cache->mark))
                ? list
                : NULL;
 }
@@ -137,8 +143,8 @@ ALWAYS_INLINE struct sgipool_list *route_pool_list(struct sgipool_cache *cache, 
 ALWAYS_INLINE struct sgipool_list *route_libc_list(struct sgipool_cache *cache, const void *block)
 {
     size_t id = LIKELY(cache->reads_headers) ? list_for_libc_block(block) : 0;
-    return LIKELY(id) && LIKELY(!sgipool_may_be_free(block, cache->secret)) &&
-                   LIKELY(!header_may_be_freed(block, cache->secret)) &&
+    return LIKELY(id) && LIKELY(!sgipool_may_be_free(block, cache->mark)) &&
+                   LIKELY(!header_may_be_freed(block, cache->mark)) &&
                    header_above_agrees(block) && !sampler_may_hold(block)
                ? route_list(cache, id)
                : NULL;
@@ -155,8 +161,7 @@ ALWAYS_INLINE void route_free(void *block)
     struct sgipool_cache *cache = sgipool_thread_cache;
     size_t tag;
     if (LIKELY(sgipool_find_tag(&range, block, &tag))) {
-        if (UNLIKELY(cache->lookahead))
-            __builtin_prefetch((char *)block + cache->lookahead, 1);
+        __builtin_prefetch((char *)block + cache->lookahead, 1);
         route_push(cache, route_pool_list(cache, tag, block), block);
     } else if (block) {
         struct sgipool_list *list = route_libc_list(cache, block);

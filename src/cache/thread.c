@@ -51,6 +51,7 @@ static struct thread *make(void)
     }
     struct thread *thread = (struct thread *)(registry.slab + --registry.slab_left * CACHE_STRIDE);
     thread->cache.secret = seal_secret;
+    thread->cache.mark = seal_mark();
     thread->cache.reads_headers = libc.kind == LIBC_GLIBC;
     thread->older = registry.newest;
     /* Pairs with the acquire in thread_newest. */

@@ -43,9 +43,9 @@ ALWAYS_INLINE void header_unmark_freed(void *block)
 }
 
 /* True of every such block, and of few others. */
-ALWAYS_INLINE bool header_may_be_freed(const void *block, uint64_t secret)
+ALWAYS_INLINE bool header_may_be_freed(const void *block, uint16_t mark)
 {
-    return sgipool_may_be_free((const sgipool_word *)block + 1, secret);
+    return sgipool_may_be_free((const sgipool_word *)block + 1, mark);
 }
 
 ALWAYS_INLINE bool header_is_freed(const void *block)

@@ -4,7 +4,10 @@
 
 typedef uint64_t lane __attribute__((vector_size(16), may_alias));
 
-enum { STRIDE = 8 * sizeof(lane) };
+enum {
+    STRIDE = 8 * sizeof(lane),
+    DIRTY_SCORE = 5, /* against 1 for a blank page */
+};
 
 ALWAYS_INLINE bool is_blank(const char *at)
 {
@@ -14,21 +17,32 @@ ALWAYS_INLINE bool is_blank(const char *at)
     return !(any[0] | any[1]);
 }
 
-/* The parts of pages at the two ends are simply written. */
+/* Returns the first dirty part of a page, or its end. */
+static char *find_dirt(char *at, const char *end)
+{
+    while (at < end && is_blank(at))
+        at += STRIDE;
+    return at;
+}
+
+/* Writing is quicker than reading, so where dirty pages are common some are written unread. The
+ * parts of pages at the two ends always are. */
 void *clear_dirty_pages(void *block, size_t size)
 {
-    char *dirty = block, *at = (char *)round_up((uintptr_t)block, os_page_size);
-    char *end = (char *)block + size, *last = (char *)((uintptr_t)end & -os_page_size);
-    for (;; at = (char *)round_up((uintptr_t)at + 1, os_page_size)) {
-        while (at < last && !is_blank(at))
-            at += os_page_size;
-        memset(dirty, 0, (size_t)(at - dirty));
-        while (at < last && is_blank(at))
-            at += STRIDE;
-        if (at == last)
-            break;
-        dirty = at;
-    }
+    char *page = (char *)round_up((uintptr_t)block, os_page_size), *end = (char *)block + size;
+    char *last = (char *)((uintptr_t)end & -os_page_size);
+    memset(block, 0, (size_t)(page - (char *)block));
     memset(last, 0, (size_t)(end - last));
+    for (size_t score = 0; page < last;) {
+        char *dirt = find_dirt(page, page + os_page_size);
+        page += os_page_size;
+        if (dirt == page) {
+            score -= !!score;
+            continue;
+        }
+        page += min_size(excess(score, DIRTY_SCORE) * os_page_size, (size_t)(last - page));
+        memset(dirt, 0, (size_t)(page - dirt));
+        score += DIRTY_SCORE;
+    }
     return block;
 }

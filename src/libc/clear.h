@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* Reads every byte that it does not write, so pages that were never touched stay out of RSS. */
+/* Reads every byte that it does not write, so long runs of untouched pages stay out of RSS. */
 void *clear_dirty_pages(void *block, size_t size);
 
 /* glibc's own calloc writes all of a block that is too small to be mapped alone. */

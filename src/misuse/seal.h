@@ -10,6 +10,11 @@ void seal_start(void);
 /* Aborts over a free block whose link or seal has been overwritten. */
 COLD _Noreturn void seal_report_damage(const void *block);
 
+ALWAYS_INLINE uint16_t seal_mark(void)
+{
+    return (uint16_t)(seal_secret >> 48);
+}
+
 ALWAYS_INLINE bool seal_is_intact(const void *block, size_t size)
 {
     return sgipool_is_intact(block, seal_secret, size);
@@ -28,5 +33,5 @@ ALWAYS_INLINE void *seal_break(void *block)
 /* Whether a block of 16 bytes or more, which the program passed in, is one of our free ones. */
 ALWAYS_INLINE bool seal_shows_free(const void *block)
 {
-    return UNLIKELY(sgipool_may_be_free(block, seal_secret)) && seal_is_intact(block, 16);
+    return UNLIKELY(sgipool_may_be_free(block, seal_mark())) && seal_is_intact(block, 16);
 }

@@ -145,31 +145,42 @@ static void *obtain_mapping(struct request *request, size_t size)
     return block;
 }
 
-/* Widening a mapping keeps its pages, but not its alignment, and does not clear it. */
+/* Widening a mapping keeps its pages. */
 static NOINLINE void *from_shelf(struct request *request)
 {
     struct thread *thread = request->thread;
-    void *block = if_aligned(request, large_take(thread, request->size));
+    void *block = if_aligned(request, large_take(thread, request->size)), *smaller;
     if (block)
         return reuse(request, block);
     size_t size = request->is_exact ? request->size : large_note_miss(request->size);
-    if (request->call == CALL_CALLOC || request->alignment > MALLOC_ALIGNMENT || !admits(size) ||
-        !(block = large_take_smaller(thread, size)))
-        return obtain_mapping(request, size);
-    void *widened = ledger_resize(&thread->ledger, block, size);
-    if (!widened)
-        ledger_release(&thread->ledger, block);
-    return widened ?: obtain_mapping(request, size);
+    if (admits(size) && (smaller = large_take_smaller(thread, size)) &&
+        !(block = ledger_resize(&thread->ledger, smaller, size)))
+        ledger_release(&thread->ledger, smaller);
+    return (block = if_aligned(request, block)) ? reuse(request, block)
+                                                : obtain_mapping(request, size);
 }
 
-/* A buffer that grows in small steps gets room for the next few. */
+/* A buffer that grows in small steps gets room for the next few. One that grows in large steps is
+ * copied little, and so moves to a block from the shelf rather than fault pages in. */
 static NOINLINE void *resize(struct request *request)
 {
-    size_t size = request->size, growth = excess(size + HEADER_SIZE, ledger_size(request->old));
-    size_t room =
-        growth - 1 < size / 4 && ledger_may_keep() && !request->is_exact ? request_room(size) : 0;
-    return is_admitted(request, growth + room)
-               ? ledger_resize(&request->thread->ledger, request->old, size + room)
+    void *old = request->old, *block;
+    size_t size = request->size, had = excess(ledger_size(old), HEADER_SIZE);
+    if (size > had && ledger_may_keep() && !request->is_exact) {
+        if (request_is_small_step(had, size)) {
+            size += request_room(size);
+        } else if (PEEK(shelf_shares_large) && size > list_block_size(FIRST_LARGE_CLASS - 1) &&
+                   size <= GREATEST_REUSED) {
+            if ((block = large_take(request->thread, size))) {
+                memcpy(block, old, had);
+                route_free(old);
+                return block;
+            }
+            size = large_note_miss(size);
+        }
+    }
+    return is_admitted(request, excess(size, had))
+               ? ledger_resize(&request->thread->ledger, old, size)
                : NULL;
 }
 

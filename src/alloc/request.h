@@ -17,6 +17,11 @@ struct request {
     bool wants_tick; /* a heap may have grown */
 };
 
+ALWAYS_INLINE bool request_is_small_step(size_t had, size_t size)
+{
+    return size - had < had / 4;
+}
+
 /* What a buffer that grows in small steps gets for the next few. */
 ALWAYS_INLINE size_t request_room(size_t size)
 {

@@ -15,7 +15,7 @@
 /* The hits of one list between two looks at the clock. */
 enum { SHORT_PERIOD = 127, LONG_PERIOD = 2047 };
 
-#define GREATEST_MOVED (16 * KIB)
+#define GREATEST_MOVED (2 * KIB)
 
 static THREAD_LOCAL uint64_t ticked_at;
 
@@ -192,10 +192,9 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
             counters_note_libc(size, old);
         return old;
     }
-    if (is_plain && size > old_size && old_size < GREATEST_MOVED) {
-        size_t room = size - old_size < size / 4 && size < GREATEST_LISTED ? request_room(size) : 0;
-        return move(old, old_size, size + room, caller);
-    }
+    bool is_small_step = request_is_small_step(old_size, size);
+    if (is_plain && size > old_size && old_size < GREATEST_MOVED)
+        return move(old, old_size, size + (is_small_step ? request_room(size) : 0), caller);
     return resize_in_libc(old, size, caller);
 }
 

@@ -64,7 +64,7 @@ struct account {
 static struct {
     struct lock lock;
     uint64_t deadline; /* of the clock's next tick */
-    uint64_t reviews, review_at;
+    uint64_t reviews, review_at, crowded_until;
     size_t shelved, mapped_grown; /* as last seen */
     size_t most_needed;
     bool is_draining;
@@ -252,7 +252,12 @@ static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool h
     bytes += BASE_ALLOWANCE / 2;
     for (size_t gone = grew[LIBC]; bytes && gone; bytes = excess(bytes, gone))
         gone = pool_purge(bytes, true);
-    shelf_evict(ledger, bytes);
+    struct account *account = &state.accounts[LIBC];
+    if (!has_mapped || now >= account->paid_at) {
+        size_t before = PEEK(ledger_elsewhere.unmapped);
+        shelf_evict(ledger, bytes);
+        account->lost_late += has_mapped ? PEEK(ledger_elsewhere.unmapped) - before : 0;
+    }
     refresh(heaps, ledger);
     if (!crowding(heaps))
         return;
@@ -274,6 +279,8 @@ static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool h
         ledger_trim(0);
     else if (now >= state.accounts[LIBC].paid_at)
         trim_late(now);
+    else
+        state.crowded_until = account->paid_at;
 }
 
 static bool give_from_pool(const struct heap heaps[SIDES])
@@ -311,12 +318,10 @@ static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, struct l
 }
 
 /* Where rule 2 or 5 would trim but may not, glibc gets to shorten its heaps as it does alone. */
-static bool should_hold_tops(const struct heap heaps[SIDES])
+static bool should_hold_tops(const struct heap heaps[SIDES], uint64_t now)
 {
-    if (region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
-        return true;
-    return !crowding(heaps) &&
-           (PEEK(state.accounts[LIBC].is_waiting) || !surplus(&heaps[LIBC], heaps[LIBC].idle));
+    return now >= state.crowded_until &&
+           (state.accounts[LIBC].is_waiting || !surplus(&heaps[LIBC], heaps[LIBC].idle));
 }
 
 static bool step(uint64_t now)
@@ -343,7 +348,7 @@ static bool step(uint64_t now)
     read_heaps(heaps);
     for (enum side side = 0; side < SIDES; side++)
         note_movements(&heaps[side], &state.accounts[side], now);
-    tops_hold(should_hold_tops(heaps));
+    tops_hold(should_hold_tops(heaps, now));
     return more;
 }
 

@@ -93,7 +93,7 @@ static NOINLINE void settle_request(struct ledger_batch *batch, struct ledger_en
     size_t grown = settle(batch, entry, has_header(item) ? (uintptr_t)item.block + item.size : 0);
     if (!has_header(item))
         return;
-    batch->is_growing = grown;
+    batch->home = region_find(item.key);
     batch->is_at_frontier = grown && huge_note_growth(&batch->huge, item.block, grown);
     batch->huge.spanned = 0;
 }
@@ -126,9 +126,8 @@ ALWAYS_INLINE void *ask(size_t size, enum call call, size_t alignment)
 /* glibc's calloc would make every idle page that it reuses resident. */
 void *ledger_obtain(struct ledger_batch *batch, size_t size, enum call call, size_t alignment)
 {
-    bool clears = UNLIKELY(size >= LEAST_MAPPED) && call == CALL_CALLOC && !batch->is_growing &&
-                  libc.kind == LIBC_GLIBC && thresholds_would_reuse(size) &&
-                  (size <= GREATEST_LISTED || size <= region_idle(&region_totals.counts));
+    bool clears = UNLIKELY(size >= LEAST_MAPPED) && call == CALL_CALLOC && batch->home &&
+                  size <= region_idle(&batch->home->counts);
     void *block = ask(size, clears ? CALL_MALLOC : call, alignment);
     if (UNLIKELY(!block))
         return NULL;

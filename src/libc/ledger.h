@@ -26,7 +26,7 @@ struct ledger_batch {
     } entries[16];
     const char *last_freed;
     struct huge_growth huge;
-    bool is_growing; /* its last requests found no idle memory in their heap */
+    const struct region *home; /* where its requests were last counted */
     /* Whoever acts on these clears them. */
     bool has_news;       /* counts have reached the regions */
     bool is_at_frontier; /* huge_note_growth has said so of the last block */

@@ -63,7 +63,7 @@ static NOINLINE void *from_pool(struct request *request)
         block = take_or_refill(request->thread, request->list,
                                may_take_huge_page() ? FROM_HUGE_PAGE : FROM_NEW_PAGES);
     block = block ?: borrow(request);
-    return block && request->call == CALL_CALLOC ? route_clear(block) : block;
+    return block && request->call == CALL_CALLOC ? memset(block, 0, route_usable_size(block)) : block;
 }
 
 /* The unused end of a huge page must be a small part of the heap. One that a trim cuts into stays

@@ -85,13 +85,6 @@ ALWAYS_INLINE void *route_alloc(size_t size, enum call call, const void *caller)
     return LIKELY(block) ? block : route_slowly(size, call, MALLOC_ALIGNMENT, NULL, caller);
 }
 
-/* All that malloc_usable_size would report. */
-ALWAYS_INLINE void *route_clear(void *block)
-{
-    size_t tag = sgipool_tag_of(&range, block);
-    return clear_block(block, tag >= FIRST_CLASS ? size_classes[tag].size : ledger_usable(block));
-}
-
 ALWAYS_INLINE void *route_calloc(size_t size)
 {
     struct sgipool_cache *cache = sgipool_thread_cache;
@@ -99,8 +92,10 @@ ALWAYS_INLINE void *route_calloc(size_t size)
     route_unit *block = sgipool_pop(cache, list, MALLOC_ALIGNMENT);
     if (UNLIKELY(!block))
         return route_slowly(size, CALL_CALLOC, MALLOC_ALIGNMENT, NULL, TAIL_CALLER);
-    if (!route_fits_units(list))
-        return route_clear(block);
+    if (!route_fits_units(list)) {
+        __builtin_prefetch(list->head, 1);
+        return clear_block(block, list->size);
+    }
 #define CLEAR_UNIT(index) (block[index] = (route_unit){0})
     EACH_UNIT(list->size, CLEAR_UNIT);
     return block;

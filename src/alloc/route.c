@@ -68,7 +68,7 @@ static size_t choose_list(const struct request *request)
     if (request->call == CALL_MEMALIGN || request->call == CALL_ALIGNED_ALLOC)
         return route_aligned_list(request->alignment, size);
     if (request->old)
-        return size <= GREATEST_LISTED ? list_for_libc_request(size) : 0;
+        return 0;
     if (request->call == CALL_SIZED &&
         size - !!size < min_size(STEPPED_SIZES, PEEK(list_greatest_pooled)))
         return class_for(size + !size);
@@ -193,7 +193,7 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
         return old;
     }
     bool is_small_step = request_is_small_step(old_size, size);
-    if (is_plain && size > old_size && old_size < GREATEST_MOVED)
+    if (is_plain && size > old_size && size <= GREATEST_MOVED)
         return move(old, old_size, size + (is_small_step ? request_room(size) : 0), caller);
     return resize_in_libc(old, size, caller);
 }

@@ -271,6 +271,23 @@ void list_review(struct thread *thread)
     ledger_flush(&thread->ledger);
 }
 
+size_t list_libc_bytes(const struct thread *thread)
+{
+    size_t bytes = 0;
+    EACH_LIST(thread, id)
+        if (!is_pooled(id))
+            bytes += list_length(&thread->cache.lists[id]) * (list_block_size(id) + HEADER_SIZE);
+    return bytes;
+}
+
+void list_flush_libc(struct thread *thread)
+{
+    EACH_LIST(thread, id)
+        if (!is_pooled(id))
+            flush(thread, id, thread->cache.lists[id].capacity);
+    ledger_flush(&thread->ledger);
+}
+
 void list_flush_all(struct thread *thread)
 {
     EACH_LIST(thread, id)

@@ -30,12 +30,15 @@ void list_overflow(struct thread *thread, size_t id, void *block);
 /* Empties the lists that have been used little since the last review, and halves the others if the
  * thread has more than its share of the budget. */
 void list_review(struct thread *thread);
+/* Empties those of libc's blocks, which keep their capacity. */
+void list_flush_libc(struct thread *thread);
 /* Empties all of them. */
 void list_flush_all(struct thread *thread);
 /* Forgets their blocks, without reading them. */
 void list_abandon_all(struct thread *thread);
 
 /* Snapshots, if the list is another thread's. */
+size_t list_libc_bytes(const struct thread *thread);
 size_t list_length(const struct sgipool_list *list);
 uint64_t list_requests(const struct sgipool_list *list);
 

@@ -237,8 +237,13 @@ static size_t crowding(const struct heap heaps[SIDES])
     size_t most = state.most_needed;
     return decay_keeps_all() ? 0
                              : excess(heaps[POOL].resident + heaps[LIBC].resident,
-                                      most + most / ALLOWANCE_DIVISOR + SIDES * BASE_ALLOWANCE +
+                                      most + most / ALLOWANCE_DIVISOR + BASE_ALLOWANCE +
                                           thresholds_tuned_trim());
+}
+
+static size_t own_listed(void)
+{
+    return thread_current() ? list_libc_bytes(thread_current()) : 0;
 }
 
 /* Rule 5. Blocks from the shelf may yet serve a growing arena. One arena is trimmed for another
@@ -262,8 +267,10 @@ static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool h
     if (!crowding(heaps))
         return;
     bool is_arena = !grew[POOL] && !has_mapped;
-    if (state.shelved - shelf_read().large > BASE_ALLOWANCE / 2) {
+    if (state.shelved - shelf_read().large + own_listed() > BASE_ALLOWANCE / 2) {
         close_shelf(LIBC_LIST_END, false);
+        if (thread_current())
+            list_flush_libc(thread_current());
         for (size_t before = state.shelved;
              shelf_drain(ledger) && before - shelf_read().now < grew[POOL] + grew[LIBC];)
             continue;
@@ -279,7 +286,7 @@ static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool h
         ledger_trim(0);
     else if (now >= state.accounts[LIBC].paid_at)
         trim_late(now);
-    else
+    else if (!is_arena || PEEK(shards_used) > 1)
         state.crowded_until = account->paid_at;
 }
 
@@ -334,7 +341,8 @@ static bool step(uint64_t now)
     for (enum side side = 0; side < SIDES; side++)
         grew[side] = note_movements(&heaps[side], &state.accounts[side], now);
     size_t needed = in_use(&heaps[POOL]) + in_use(&heaps[LIBC]);
-    state.most_needed = max_size(state.most_needed, needed);
+    if (needed > state.most_needed)
+        state.most_needed = max_size(state.most_needed, excess(needed, own_listed()));
     set_list_budget(needed);
     if (now >= state.deadline)
         advance_clock(heaps, now);

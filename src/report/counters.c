@@ -69,10 +69,6 @@ static void add_list(struct figures *figures, const struct sgipool_list *list, s
     struct sgipool_stats *stats = &figures->stats;
     uint64_t requests = settings.stats ? list_requests(list) : 0;
     size_t size = list_block_size(id);
-    if (id >= FIRST_LIBC_LIST) {
-        figures->libc_kept += list_length(list) * (size + HEADER_SIZE);
-        return;
-    }
     struct sgipool_class_stats *row = &stats->classes[id - FIRST_CLASS];
     row->live_blocks = excess(row->live_blocks, list_length(list));
     row->requests += requests;
@@ -99,8 +95,10 @@ void counters_read(struct figures *figures)
     ptrdiff_t pending = 0;
     for (struct thread *thread = thread_newest(); thread; thread = thread->older) {
         pending += ledger_pending(&thread->ledger);
+        figures->libc_kept += list_libc_bytes(thread);
         EACH_LIST(thread, id)
-            add_list(figures, &thread->cache.lists[id], id);
+            if (id < FIRST_LIBC_LIST)
+                add_list(figures, &thread->cache.lists[id], id);
     }
     for (size_t i = 0; i < stats->class_count; i++)
         stats->pool_live += stats->classes[i].live_blocks * stats->classes[i].block_size;

@@ -1,15 +1,15 @@
 #include "alloc/request.h"
 
+#include "alloc/oom.h"
 #include "alloc/route.h"
-#include "base/settings.h"
+#include "alloc/tick.h"
 #include "cache/large.h"
 #include "cache/shelf.h"
 #include "decay/decay.h"
 #include "glibc/thresholds.h"
-#include "limit/limit.h"
 #include "report/counters.h"
+#include "report/mailbox.h"
 
-#include <errno.h>
 #include <string.h>
 
 /* Several threads may each be about to take a huge page. */
@@ -22,11 +22,6 @@ static bool has_borrowed;
 static bool may_take_huge_page(void)
 {
     return settings.huge_pages && limit_has_room(HUGE_PAGE_MARGIN);
-}
-
-static bool admits(size_t bytes)
-{
-    return LIKELY(!settings.limit) || limit_admits(bytes);
 }
 
 static void *take_or_refill(struct thread *thread, size_t id, enum source source)
@@ -59,25 +54,29 @@ static NOINLINE void *from_pool(struct request *request)
     void *block = list_take(request->thread, &request->thread->cache.lists[request->list]);
     request->wants_tick |= !block;
     block = block ?: take_or_refill(request->thread, request->list, FROM_RESIDENT);
-    if (!block && admits(CHUNK_SIZE))
+    if (!block && request_may_grow(CHUNK_SIZE))
         block = take_or_refill(request->thread, request->list,
                                may_take_huge_page() ? FROM_HUGE_PAGE : FROM_NEW_PAGES);
     block = block ?: borrow(request);
-    return block && request->call == CALL_CALLOC ? memset(block, 0, route_usable_size(block)) : block;
+    return block && request->call == CALL_CALLOC ? memset(block, 0, route_usable_size(block))
+                                                 : block;
 }
 
 /* The unused end of a huge page must be a small part of the heap. One that a trim cuts into stays
  * charged to the cgroup, which a percentage limit would blame on other processes. */
-static NOINLINE void extend_by_huge_pages(struct ledger_batch *batch, const void *block)
+void request_follow_growth(struct thread *thread, const void *block)
 {
+    struct ledger_batch *batch = &thread->ledger;
+    if (!batch->is_at_frontier)
+        return;
+    batch->is_at_frontier = false;
     size_t heap = not_negative(PEEK(region_totals.counts.live));
     size_t bytes = min_size(round_up(heap / HUGE_DIVISOR, HUGE_PAGE_SIZE), 4 * HUGE_PAGE_SIZE);
-    batch->is_at_frontier = false;
-    if (heap >= HUGE_PAGES_FROM && may_take_huge_page() && !settings.limit_share)
+    if (block && heap >= HUGE_PAGES_FROM && may_take_huge_page() && !settings.limit_share)
         huge_extend(&batch->huge, block, bytes, !decay_keeps_all());
 }
 
-NOINLINE void *request_from_libc_alone(struct request *request)
+static NOINLINE void *from_libc_alone(struct request *request)
 {
     struct ledger_batch batch = {0};
     void *block = request->old
@@ -87,16 +86,9 @@ NOINLINE void *request_from_libc_alone(struct request *request)
     return block;
 }
 
-ALWAYS_INLINE bool is_admitted(struct request *request, size_t growth)
-{
-    if (UNLIKELY(request->over_limit = !admits(growth)))
-        errno = ENOMEM;
-    return !request->over_limit;
-}
-
 ALWAYS_INLINE void *obtain(struct request *request, size_t size)
 {
-    return is_admitted(request, size)
+    return request_admit(request, size)
                ? ledger_obtain(&request->thread->ledger, size, request->call, request->alignment)
                : NULL;
 }
@@ -153,35 +145,11 @@ static NOINLINE void *from_shelf(struct request *request)
     if (block)
         return reuse(request, block);
     size_t size = request->is_exact ? request->size : large_note_miss(request->size);
-    if (admits(size) && (smaller = large_take_smaller(thread, size)) &&
+    if (request_may_grow(size) && (smaller = large_take_smaller(thread, size)) &&
         !(block = ledger_resize(&thread->ledger, smaller, size)))
         ledger_release(&thread->ledger, smaller);
     return (block = if_aligned(request, block)) ? reuse(request, block)
                                                 : obtain_mapping(request, size);
-}
-
-/* A buffer that grows in small steps gets room for the next few. One that grows in large steps is
- * copied little, and so moves to a block from the shelf rather than fault pages in. */
-static NOINLINE void *resize(struct request *request)
-{
-    void *old = request->old, *block;
-    size_t size = request->size, had = excess(ledger_size(old), HEADER_SIZE);
-    if (size > had && ledger_may_keep() && !request->is_exact) {
-        if (request_is_small_step(had, size)) {
-            size += request_room(size);
-        } else if (PEEK(shelf_shares_large) && size > list_block_size(FIRST_LARGE_CLASS - 1) &&
-                   size <= GREATEST_REUSED) {
-            if ((block = large_take(request->thread, size))) {
-                memcpy(block, old, had);
-                route_free(old);
-                return block;
-            }
-            size = large_note_miss(size);
-        }
-    }
-    return is_admitted(request, excess(size, had))
-               ? ledger_resize(&request->thread->ledger, old, size)
-               : NULL;
 }
 
 static bool is_for_shelf(size_t size, size_t alignment)
@@ -195,25 +163,24 @@ ALWAYS_INLINE void *from_libc(struct request *request)
     struct thread *thread = request->thread;
     size_t size = request->size;
     if (UNLIKELY(!thread))
-        return is_admitted(request, excess(size, request->old ? ledger_size(request->old) : 0))
-                   ? request_from_libc_alone(request)
+        return request_admit(request, excess(size, request->old ? ledger_size(request->old) : 0))
+                   ? from_libc_alone(request)
                    : NULL;
-    void *block = request->old                             ? resize(request)
+    void *block = request->old                             ? request_resize(request)
                   : UNLIKELY(!ledger_may_keep())           ? obtain(request, size)
                   : request->list >= FIRST_LIBC_LIST       ? from_list(request)
                   : is_for_shelf(size, request->alignment) ? from_shelf(request)
                                                            : obtain(request, size);
     if (UNLIKELY(thread->ledger.has_news)) {
         request->wants_tick = true;
-        if (block && thread->ledger.is_at_frontier)
-            extend_by_huge_pages(&thread->ledger, block);
+        request_follow_growth(thread, block);
     }
     return block;
 }
 
 /* Samples come from libc, so that the pool's free need not look for them; but a sample is not worth
  * a failure. */
-void *request_attempt(struct request *request)
+ALWAYS_INLINE void *attempt(struct request *request)
 {
     bool is_pooled = request->thread && request->list && request->list < FIRST_LIBC_LIST;
     void *block = is_pooled && !request->sampled ? from_pool(request) : NULL;
@@ -222,5 +189,93 @@ void *request_attempt(struct request *request)
         block = from_pool(request);
     }
     request->is_exact = true;
+    return block;
+}
+
+void *request_attempt(struct request *request)
+{
+    return attempt(request);
+}
+
+/* The gap to the next sample has no memory, so each countdown draws its own. Every request counts
+ * for a whole block, and is a sample if the gap ends within the bytes that it asked for. */
+static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
+{
+    size_t period = tick(request->thread);
+    if (UNLIKELY(settings.stats) && request->list >= FIRST_LIBC_LIST)
+        period = 0; /* the statistics need each one's size */
+    if (sampler_is_on()) {
+        request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
+        size_t gap = sampler_draw_gap();
+        period = min_size(period, (gap - 1) / list->size);
+        list->sample_at = (uint32_t)min_size(gap - period * list->size, UINT32_MAX);
+    } else {
+        list->sample_at = 0;
+    }
+    list_restart_countdown(list, (uint16_t)period);
+}
+
+static size_t choose_list(const struct request *request)
+{
+    size_t size = request->size;
+    if (request->call == CALL_MEMALIGN || request->call == CALL_ALIGNED_ALLOC)
+        return route_aligned_list(request->alignment, size);
+    if (request->old)
+        return 0;
+    if (request->call == CALL_SIZED &&
+        size - !!size < min_size(STEPPED_SIZES, PEEK(list_greatest_pooled)))
+        return class_for(size + !size);
+    return list_for_malloc(size);
+}
+
+static void count(struct request *request)
+{
+    if (LIKELY(request->thread && request->list)) {
+        struct sgipool_list *list = list_get(request->thread, request->list);
+        if (UNLIKELY(!sgipool_count_down(&list->countdown)))
+            end_countdown(request, list);
+        else if (sampler_is_on() && !list->sample_at) /* the countdown is older than the sampling */
+            request->sampled = sampler_draw_gap() <= request->size;
+        return;
+    }
+    request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;
+}
+
+/* A list of the pool's has counted the request, even if libc has served it in the end. */
+static NOINLINE void count_for_statistics(const struct request *request, void *block)
+{
+    if (pool_owns(block))
+        return;
+    if (request->thread && request->list && request->list < FIRST_LIBC_LIST)
+        request->thread->cache.lists[request->list].requests--;
+    counters_note_libc(request->size, block);
+}
+
+/* A request that succeeds in the end leaves errno as it was. */
+void *route_slowly(size_t size, enum call call, size_t alignment, void *old, const void *caller)
+{
+    if (UNLIKELY(!libc.malloc))
+        libc_resolve();
+    if (UNLIKELY(libc.kind == LIBC_STAND_IN))
+        return from_libc_alone(&(struct request){call, size, alignment, .old = old});
+    struct thread *thread = thread_get();
+    int *error = LIKELY(thread) ? thread->error : &errno, saved = *error;
+    if (UNLIKELY(size > PTRDIFF_MAX)) {
+        *error = ENOMEM;
+        return NULL;
+    }
+    struct request request = {call, size, alignment, old, caller ?: CALLER, .thread = thread};
+    request.list = choose_list(&request);
+    count(&request);
+    void *block = attempt(&request);
+    if (UNLIKELY(!block) && !(block = oom_serve(&request)))
+        return NULL;
+    if (UNLIKELY(request.sampled))
+        sampler_record(block, size, request.caller);
+    if (UNLIKELY(settings.stats))
+        count_for_statistics(&request, block);
+    if (UNLIKELY(request.wants_tick) || mailbox_has_news())
+        tick(request.thread);
+    *error = saved;
     return block;
 }

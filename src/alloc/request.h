@@ -1,7 +1,11 @@
 /* A request that missed the inlined paths, and one attempt to serve it. */
 #pragma once
 
+#include "base/settings.h"
 #include "cache/list.h"
+#include "limit/limit.h"
+
+#include <errno.h>
 
 struct request {
     enum call call;
@@ -17,20 +21,24 @@ struct request {
     bool wants_tick; /* a heap may have grown */
 };
 
-ALWAYS_INLINE bool request_is_small_step(size_t had, size_t size)
-{
-    return size - had < had / 4;
-}
-
-/* What a buffer that grows in small steps gets for the next few. */
-ALWAYS_INLINE size_t request_room(size_t size)
-{
-    return min_size(size / 8 + size / 32, 4 * MIB) + BLOCK_STEP;
-}
-
 /* Tries the pool, borrowing and libc in turn. NULL comes with errno set. */
 void *request_attempt(struct request *request);
-/* Straight from libc, for a thread that has no cache. */
-void *request_from_libc_alone(struct request *request);
+/* The attempt for a request that has an old block and a thread. */
+void *request_resize(struct request *request);
+/* Call it when the thread's ledger has news. block is its newest, or NULL. */
+void request_follow_growth(struct thread *thread, const void *block);
 /* Whether a request has ever been given a block of a greater class. */
 bool request_has_borrowed(void);
+
+ALWAYS_INLINE bool request_may_grow(size_t bytes)
+{
+    return LIKELY(!settings.limit) || limit_admits(bytes);
+}
+
+/* The same, but a refusal is the request's failure. */
+ALWAYS_INLINE bool request_admit(struct request *request, size_t growth)
+{
+    if (UNLIKELY(request->over_limit = !request_may_grow(growth)))
+        errno = ENOMEM;
+    return !request->over_limit;
+}

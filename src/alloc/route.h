@@ -1,6 +1,6 @@
 /* The hits: the paths that are inlined into each exported function. A request, of any size, takes a
  * block from one of the thread's lists, and a free puts it on one. Anything else is a tail call
- * into route.c. */
+ * to a slow side. */
 #pragma once
 
 #include "cache/list.h"
@@ -139,8 +139,8 @@ ALWAYS_INLINE struct sgipool_list *route_libc_list(struct sgipool_cache *cache, 
 {
     size_t id = LIKELY(cache->reads_headers) ? list_for_libc_block(block) : 0;
     return LIKELY(id) && LIKELY(!sgipool_may_be_free(block, cache->mark)) &&
-                   LIKELY(!header_may_be_freed(block, cache->mark)) &&
-                   header_above_agrees(block) && !sampler_may_hold(block)
+                   LIKELY(!header_may_be_freed(block, cache->mark)) && header_above_agrees(block) &&
+                   !sampler_may_hold(block)
                ? route_list(cache, id)
                : NULL;
 }

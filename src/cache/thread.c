@@ -3,6 +3,7 @@
 #include "base/gate.h"
 #include "cache/list.h"
 
+#include <errno.h>
 #include <pthread.h>
 
 enum { BUCKET_BITS = 8, SLAB_CACHES = 8 };
@@ -140,6 +141,7 @@ struct thread *thread_enrol(void)
     lock_release(&registry.lock);
     gate_leave();
     if (thread) {
+        thread->error = &errno;
         sgipool_thread_cache = &thread->cache;
         pthread_setspecific(registry.exit_key, thread); /* may call calloc, which now works */
         if (thread->charged) /* inherited: room that a dead thread has earned must not add up */

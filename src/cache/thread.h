@@ -11,6 +11,7 @@ struct thread {
     struct thread *next;  /* in a bucket of the registry, or among the unused */
     struct thread *older; /* fixed: leads through every cache ever made */
     const void *owner;    /* the owner's TLS address; NULL if unused */
+    int *error;           /* the owner's errno, which takes a call to find */
     size_t charged;       /* what its lists' capacities take from the budget, in bytes */
     uint64_t started[(SGIPOOL_LIST_COUNT + 63) / 64]; /* a bit for each list that has been used */
     struct ledger_batch ledger;

@@ -20,6 +20,7 @@
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
+#define LONG_TRIM (32 * MIB)
 #define LEAST_GROWTH (256 * KIB) /* less is not worth the lock */
 
 enum {
@@ -69,6 +70,7 @@ static struct {
     size_t most_needed;
     bool is_draining;
     struct account accounts[SIDES];
+    struct ledger_batch ledger; /* for what the shelf frees */
 } state CACHE_ALIGNED;
 
 static THREAD_LOCAL volatile bool has_lock;
@@ -215,9 +217,9 @@ static void set_list_budget(size_t in_use)
     POKE(list_budget, settings.limit ? min_size(budget, settings.limit / LIMIT_DIVISOR) : budget);
 }
 
-static void refresh(struct heap heaps[SIDES], struct ledger_batch *ledger)
+static void refresh(struct heap heaps[SIDES])
 {
-    ledger_flush(ledger);
+    ledger_flush(&state.ledger);
     POKE(state.shelved, shelf_read().now);
     read_heaps(heaps);
 }
@@ -231,63 +233,62 @@ static void trim_late(uint64_t now)
     ledger_trim(0);
 }
 
-/* How much the process is above all that it has ever needed, and an allowance for each heap. */
+/* How much the process is above all that it has ever needed, and an allowance. */
 static size_t crowding(const struct heap heaps[SIDES])
 {
-    size_t most = state.most_needed;
-    return decay_keeps_all() ? 0
-                             : excess(heaps[POOL].resident + heaps[LIBC].resident,
-                                      most + most / ALLOWANCE_DIVISOR + BASE_ALLOWANCE +
-                                          thresholds_tuned_trim());
+    size_t resident = heaps[POOL].resident + heaps[LIBC].resident;
+    struct heap at_peak = {.resident = state.most_needed};
+    return surplus(&at_peak, excess(resident, state.most_needed));
 }
 
+/* Of the lists, only the caller's own can be emptied. */
 static size_t own_listed(void)
 {
     return thread_current() ? list_libc_bytes(thread_current()) : 0;
 }
 
-/* Rule 5. Blocks from the shelf may yet serve a growing arena. One arena is trimmed for another
- * only within rule 4, since glibc would keep its holes too. */
-static void make_room(struct heap heaps[SIDES], const size_t grew[SIDES], bool has_mapped,
-                      struct ledger_batch *ledger, uint64_t now)
+/* What has grown decides which idle memory is of no use to it. */
+enum growth { IN_POOL, IN_MAPPINGS, IN_ARENA };
+
+/* Rule 5 for the shelf. Returns whether it has freed blocks of the arenas. */
+static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, size_t grown,
+                               uint64_t now)
 {
-    size_t bytes = crowding(heaps);
-    if (!bytes)
-        return;
-    bytes += BASE_ALLOWANCE / 2;
-    for (size_t gone = grew[LIBC]; bytes && gone; bytes = excess(bytes, gone))
-        gone = pool_purge(bytes, true);
     struct account *account = &state.accounts[LIBC];
-    if (!has_mapped || now >= account->paid_at) {
-        size_t before = PEEK(ledger_elsewhere.unmapped);
-        shelf_evict(ledger, bytes);
-        account->lost_late += has_mapped ? PEEK(ledger_elsewhere.unmapped) - before : 0;
-    }
-    refresh(heaps, ledger);
-    if (!crowding(heaps))
+    size_t before = PEEK(ledger_elsewhere.unmapped);
+    if (growth != IN_MAPPINGS || now >= account->paid_at)
+        shelf_evict(&state.ledger, crowding(heaps));
+    account->lost_late += growth == IN_MAPPINGS ? PEEK(ledger_elsewhere.unmapped) - before : 0;
+    refresh(heaps);
+    if (!crowding(heaps) || state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)
+        return false;
+    close_shelf(LIBC_LIST_END, false);
+    if (thread_current())
+        list_flush_libc(thread_current());
+    while (shelf_drain(&state.ledger) && excess(state.shelved, shelf_read().now) < grown)
+        continue;
+    refresh(heaps);
+    return true;
+}
+
+/* Rule 5. Memory makes way for its own kind only within rule 4, since glibc would keep it too. */
+static void make_room(struct heap heaps[SIDES], enum growth growth, size_t grown, uint64_t now)
+{
+    while (growth != IN_POOL && crowding(heaps) &&
+           pool_purge(crowding(heaps) + BASE_ALLOWANCE / 2, true))
+        read_heaps(heaps);
+    if (!crowding(heaps) || (make_room_on_shelf(heaps, growth, grown, now) && growth == IN_ARENA) ||
+        !crowding(heaps) || region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
         return;
-    bool is_arena = !grew[POOL] && !has_mapped;
-    if (state.shelved - shelf_read().large + own_listed() > BASE_ALLOWANCE / 2) {
-        close_shelf(LIBC_LIST_END, false);
-        if (thread_current())
-            list_flush_libc(thread_current());
-        for (size_t before = state.shelved;
-             shelf_drain(ledger) && before - shelf_read().now < grew[POOL] + grew[LIBC];)
-            continue;
-        refresh(heaps, ledger);
-        if (is_arena)
-            return;
-    }
-    if (region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
-        return;
-    if (is_arena && PEEK(shards_used) > 1)
+    bool has_other_arenas = PEEK(shards_used) > 1;
+    if (growth == IN_ARENA && has_other_arenas)
         POKE(shelf_shares_large, true);
-    if (!is_arena && heaps[LIBC].cheap)
+    if (growth != IN_ARENA && heaps[LIBC].cheap)
         ledger_trim(0);
     else if (now >= state.accounts[LIBC].paid_at)
         trim_late(now);
-    else if (!is_arena || PEEK(shards_used) > 1)
-        state.crowded_until = account->paid_at;
+    else if (growth != IN_ARENA || has_other_arenas)
+        state.crowded_until = state.accounts[LIBC].paid_at;
 }
 
 static bool give_from_pool(const struct heap heaps[SIDES])
@@ -300,27 +301,26 @@ static bool give_from_pool(const struct heap heaps[SIDES])
     return gone && gone < bytes;
 }
 
-/* libc can only be trimmed whole. The shelf is emptied first, step by step. */
-static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, struct ledger_batch *ledger,
-                           uint64_t now)
+/* libc can only be trimmed whole. The shelf is emptied first, step by step, with a trim whenever
+ * the next would otherwise be a long one. */
+static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, uint64_t now)
 {
     struct account *account = &state.accounts[LIBC];
     if (is_newly_due || (due_at_once(heaps, LIBC) && state.shelved && !state.is_draining))
         close_shelf(LIBC_CLASS_END, false);
     if (state.is_draining) {
         size_t before = PEEK(ledger_elsewhere.unmapped);
-        POKE(state.is_draining, shelf_drain(ledger));
+        POKE(state.is_draining, shelf_drain(&state.ledger));
         account->lost_late += account->is_waiting ? PEEK(ledger_elsewhere.unmapped) - before : 0;
-        refresh(heaps, ledger);
+        refresh(heaps);
     }
-    bool is_piece = state.is_draining && heaps[LIBC].cheap &&
-                    region_idle(&region_totals.counts) > GREATEST_REUSED;
-    if (account->due && (!state.is_draining || is_piece)) {
+    if (state.is_draining && !(heaps[LIBC].cheap && region_idle(&region_totals.counts) > LONG_TRIM))
+        return true;
+    if (account->due)
         trim_late(now);
-        POKE(account->due, state.is_draining ? account->due : 0);
-    } else if (due_at_once(heaps, LIBC) && (!state.is_draining || is_piece)) {
+    else if (due_at_once(heaps, LIBC))
         ledger_trim(0);
-    }
+    POKE(account->due, state.is_draining ? account->due : 0);
     return state.is_draining;
 }
 
@@ -331,28 +331,38 @@ static bool should_hold_tops(const struct heap heaps[SIDES], uint64_t now)
            (state.accounts[LIBC].is_waiting || !surplus(&heaps[LIBC], heaps[LIBC].idle));
 }
 
-static bool step(uint64_t now)
+static void follow_growth(struct heap heaps[SIDES], uint64_t now)
 {
-    struct ledger_batch own = {0};
-    struct heap heaps[SIDES];
-    size_t grew[SIDES], was_due = state.accounts[LIBC].due;
-    POKE(shelf_has_grown, false);
-    refresh(heaps, &own);
-    for (enum side side = 0; side < SIDES; side++)
-        grew[side] = note_movements(&heaps[side], &state.accounts[side], now);
+    size_t pool_grew = note_movements(&heaps[POOL], &state.accounts[POOL], now);
+    size_t libc_grew = note_movements(&heaps[LIBC], &state.accounts[LIBC], now);
+    size_t mapped = min_size(PEEK(ledger_elsewhere.grown) - state.mapped_grown, libc_grew);
+    state.mapped_grown += mapped;
     size_t needed = in_use(&heaps[POOL]) + in_use(&heaps[LIBC]);
     if (needed > state.most_needed)
         state.most_needed = max_size(state.most_needed, excess(needed, own_listed()));
     set_list_budget(needed);
+    enum growth growth = pool_grew > libc_grew ? IN_POOL : mapped ? IN_MAPPINGS : IN_ARENA;
+    if (pool_grew || libc_grew)
+        make_room(heaps, growth, pool_grew + libc_grew, now);
+    read_heaps(heaps);
+}
+
+static bool step(uint64_t now)
+{
+    struct heap heaps[SIDES];
+    struct account *in_libc = &state.accounts[LIBC];
+    bool was_due = in_libc->due;
+    POKE(shelf_has_grown, false);
+    refresh(heaps);
+    follow_growth(heaps, now);
     if (now >= state.deadline)
         advance_clock(heaps, now);
-    bool has_mapped = PEEK(ledger_elsewhere.grown) != state.mapped_grown;
-    state.mapped_grown = PEEK(ledger_elsewhere.grown);
-    if (grew[POOL] || grew[LIBC])
-        make_room(heaps, grew, has_mapped, &own, now);
-    read_heaps(heaps);
+    /* A pool that the system refuses has met the peak. libc may hold the addresses. */
+    if (__atomic_exchange_n(&range_figures.was_refused, false, __ATOMIC_RELAXED) &&
+        now >= in_libc->paid_at)
+        POKE(in_libc->due, max_size(in_libc->due, surplus(&heaps[LIBC], heaps[LIBC].cheap)));
     bool more = give_from_pool(heaps);
-    more |= give_from_libc(heaps, !was_due && state.accounts[LIBC].due, &own, now);
+    more |= give_from_libc(heaps, !was_due && in_libc->due, now);
     read_heaps(heaps);
     for (enum side side = 0; side < SIDES; side++)
         note_movements(&heaps[side], &state.accounts[side], now);
@@ -363,14 +373,13 @@ static bool step(uint64_t now)
 static bool has_work(const struct heap heaps[SIDES], uint64_t now)
 {
     const struct account *pool = &state.accounts[POOL], *in_libc = &state.accounts[LIBC];
-    return now >= PEEK(state.deadline) || PEEK(state.is_draining) || PEEK(shelf_has_grown) ||
-           PEEK(pool->due) || due_at_once(heaps, POOL) ||
-           (!PEEK(in_libc->is_waiting) &&
-            (due_at_once(heaps, LIBC) ||
-             (tops_are_held() && surplus(&heaps[LIBC], heaps[LIBC].idle)))) ||
-           excess(heaps[POOL].grown, PEEK(pool->grown)) +
-                   excess(heaps[LIBC].grown, PEEK(in_libc->grown)) >=
-               LEAST_GROWTH;
+    size_t grown = excess(heaps[POOL].grown, PEEK(pool->grown)) +
+                   excess(heaps[LIBC].grown, PEEK(in_libc->grown));
+    bool must_let_go = !PEEK(in_libc->is_waiting) && surplus(&heaps[LIBC], heaps[LIBC].idle) &&
+                       !thresholds_are_tuned() && tops_are_held();
+    return now >= PEEK(state.deadline) || grown >= LEAST_GROWTH || PEEK(shelf_has_grown) ||
+           PEEK(range_figures.was_refused) || PEEK(state.is_draining) || PEEK(pool->due) ||
+           due_at_once(heaps, POOL) || due_at_once(heaps, LIBC) || must_let_go;
 }
 
 enum decay_outlook decay_tick(uint64_t now)
@@ -381,11 +390,6 @@ enum decay_outlook decay_tick(uint64_t now)
     read_heaps(heaps);
     note_idle(POOL, heaps[POOL].idle);
     note_idle(LIBC, region_idle(&region_totals.counts));
-    if (UNLIKELY(PEEK(range_figures.was_refused))) {
-        POKE(range_figures.was_refused, false);
-        if (surplus(&heaps[LIBC], heaps[LIBC].cheap)) /* it may hold the addresses */
-            decay_reclaim(0);
-    }
     bool more = false;
     if (UNLIKELY(has_work(heaps, now)) && (has_lock = lock_try(&state.lock))) {
         int saved = errno;
@@ -414,7 +418,6 @@ static bool give_back_all(size_t pad, enum trimming trimming)
     if (has_lock || libc_depth || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
         return false;
     int saved = errno;
-    struct ledger_batch own = {0};
     if (thread_current())
         list_flush_all(thread_current());
     size_t before = PEEK(range_figures.given_back) + PEEK(ledger_elsewhere.unmapped);
@@ -423,9 +426,9 @@ static bool give_back_all(size_t pad, enum trimming trimming)
         pool_trim();
     lock_acquire(&state.lock);
     shelf_close(LIBC_CLASS_END, false);
-    while (shelf_drain(&own))
+    while (shelf_drain(&state.ledger))
         continue;
-    ledger_flush(&own);
+    ledger_flush(&state.ledger);
     POKE(state.shelved, shelf_read().now);
     bool has_news = libc.kind < LIBC_OWN || region_idle(&region_totals.counts);
     bool gave = trimming >= (has_news ? TRIM_IF_IDLE : TRIM_ALL) && ledger_trim(pad);

@@ -12,7 +12,7 @@
 enum {
     ELSEWHERE = 1, /* the key of blocks that are in no region */
     WHOLE_HEAP,    /* and of all the blocks of a libc whose heaps we do not know */
-    BATCH_HOLES = 1024,
+    BATCH_FREES = 512,
 };
 
 bool ledger_perturbs;
@@ -81,10 +81,9 @@ ALWAYS_INLINE struct ledger_entry *add(struct ledger_batch *batch, uint32_t key,
     POKE(entry->change.bytes, (ptrdiff_t)bytes);
     entry->change.blocks += change.blocks;
     entry->change.holes += change.holes;
-    return UNLIKELY(bytes + most >= 2 * most ||
-                    (change.holes && entry->change.holes >= BATCH_HOLES))
-               ? entry
-               : NULL;
+    bool has_many_frees = change.blocks < 0 && (entry->change.holes >= BATCH_FREES ||
+                                                entry->change.blocks <= -BATCH_FREES);
+    return UNLIKELY(bytes + most >= 2 * most || has_many_frees) ? entry : NULL;
 }
 
 static NOINLINE void settle_request(struct ledger_batch *batch, struct ledger_entry *entry,
@@ -157,7 +156,7 @@ static NOINLINE void release_elsewhere(struct ledger_batch *batch, struct item i
 static NOINLINE void settle_release(struct ledger_batch *batch, struct ledger_entry *entry,
                                     struct item item)
 {
-    bool has_holes = entry->change.holes >= BATCH_HOLES / 4;
+    bool has_holes = entry->change.holes >= BATCH_FREES / 4;
     struct region *region = region_find(item.key);
     settle(batch, entry, 0);
     if (region && header_is_live(item.block) && libc_depth == 0)

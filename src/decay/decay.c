@@ -455,6 +455,8 @@ void decay_reclaim(size_t request)
 
 void decay_start(void)
 {
+    if (settings.purge_delay == PURGE_NEVER)
+        thresholds_never_trim();
     set_list_budget(0);
     POKE(shelf_shares_large, libc.kind != LIBC_GLIBC);
 }

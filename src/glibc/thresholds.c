@@ -82,6 +82,12 @@ void thresholds_start(char *const *environment)
         POKE(is_tuned, true);
 }
 
+void thresholds_never_trim(void)
+{
+    note_trim(SIZE_MAX);
+    thresholds_override_trim(0);
+}
+
 bool thresholds_are_tuned(void)
 {
     return PEEK(is_tuned);

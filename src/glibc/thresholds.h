@@ -12,6 +12,8 @@
 void thresholds_start(char *const *environment);
 /* Call it before the program's own mallopt. */
 void thresholds_note_setting(int parameter, int value);
+/* Stops glibc from shortening its heaps by itself, however it is tuned. */
+void thresholds_never_trim(void);
 bool thresholds_are_tuned(void);
 /* The trim threshold that was set, or 0. */
 size_t thresholds_tuned_trim(void);

@@ -6,6 +6,9 @@
 
 #define HEAP (40 * MIB)
 #define LITTLE (6 * MIB)
+/* Rule 5 lets a process have an eighth more than it has needed, and both allowances. A huge page
+ * and the lists come on top. */
+#define PEAK (HEAP + HEAP / 8 + 8 * MIB)
 
 static size_t base, size, bytes = HEAP;
 static const char *call = "malloc";
@@ -50,7 +53,8 @@ static void run_rounds(int count)
     }
 }
 
-static void *earn(void *nothing)
+/* Leaves a heap that waits, by rule 3. */
+static void *reuse(void *nothing)
 {
     run_rounds(3);
     CHECK(is_kept());
@@ -59,9 +63,13 @@ static void *earn(void *nothing)
 
 static void *count_faults(void *nothing)
 {
+    /* glibc cannot reuse the place of a large aligned block while it caches the scraps around it,
+     * so those take longer to settle. */
+    int settling = strcmp(call, "memalign") == 0 && size >= 100000 ? 20 : 0;
     run_rounds(8);
-    long before = faults();
-    for (int round = 0; round < 20; round++) {
+    long before = 0;
+    for (int round = -settling; round < 20; round++) {
+        before = round ? before : faults();
         run_rounds(1);
         wait_ms(300);
     }
@@ -89,11 +97,11 @@ SCENARIO(a_first_burst_goes_back_at_once)
     CHECK(is_gone());
 }
 
-SCENARIO(an_old_release_earns_nothing)
+SCENARIO(a_burst_is_forgotten_once_its_refault_is_paid_for)
 {
     begin();
     run_rounds(1);
-    wait_ms(1100);
+    wait_ms(3000);
     run_rounds(1);
     CHECK(is_gone());
 }
@@ -101,7 +109,7 @@ SCENARIO(an_old_release_earns_nothing)
 SCENARIO(another_threads_hits_notice_the_deadline)
 {
     begin();
-    join(start_thread(earn, NULL));
+    join(start_thread(reuse, NULL));
     wait_ms(900);
     CHECK(is_kept());
     wait_ms(400);
@@ -133,7 +141,7 @@ SCENARIO(nothing_goes_back_by_itself)
 SCENARIO(only_the_part_that_is_reused_stays)
 {
     begin();
-    earn(NULL);
+    reuse(NULL);
     bytes = HEAP / 4;
     for (int round = 0; round < 12; round++) {
         run_rounds(1);
@@ -145,10 +153,10 @@ SCENARIO(only_the_part_that_is_reused_stays)
     CHECK(faults() - before < 20);
 }
 
-SCENARIO(earnings_lapse_while_the_memory_stays_in_use)
+SCENARIO(waiting_ends_while_the_memory_stays_in_use)
 {
     begin();
-    earn(NULL);
+    reuse(NULL);
     void *chain = NULL;
     fill(&chain, size, HEAP);
     for (int second = 0; second < 10; second++)
@@ -167,9 +175,9 @@ static void *take_turns(void *nothing)
 SCENARIO(small_and_large_phases_share_memory)
 {
     begin();
-    earn(NULL);
+    reuse(NULL);
     take_turns(NULL);
-    CHECK(proc_bytes("/proc/self/smaps_rollup", "Rss:") - resident() + base + HEAP / 10 * 13 >
+    CHECK(proc_bytes("/proc/self/smaps_rollup", "Rss:") - resident() + base + PEAK >
           proc_bytes("/proc/self/status", "VmHWM:"));
 }
 
@@ -186,10 +194,25 @@ static void *work_in_turn(void *turn)
 {
     while (sem_wait(turn) == 0) {
         run_rounds(1);
-        OPAQUE(malloc(size)); /* a survivor */
+        OPAQUE(malloc(size < 4 * KIB ? size : 4 * KIB)); /* a survivor */
         sem_post(&done);
     }
     return NULL;
+}
+
+static void start_workers(void)
+{
+    for (int i = 0; i < 4; i++)
+        start_thread(work_in_turn, &turns[i]);
+}
+
+static void take_turns_for(int count, uint64_t pause_ms)
+{
+    for (int turn = 0; turn < count; turn++) {
+        sem_post(&turns[turn % 4]);
+        sem_wait(&done);
+        wait_ms(pause_ms);
+    }
 }
 
 /* As under an interpreter's lock. Each has an arena of its own. */
@@ -197,17 +220,12 @@ SCENARIO(workers_keep_memory_only_while_they_take_turns)
 {
     begin();
     bytes = HEAP / 8;
-    for (int i = 0; i < 4; i++)
-        start_thread(work_in_turn, &turns[i]);
-    long before = 0;
-    for (int turn = 0; turn < 48; turn++) {
-        before = turn == 32 ? faults() : before;
-        sem_post(&turns[turn % 4]);
-        sem_wait(&done);
-        wait_ms(50);
-    }
+    start_workers();
+    take_turns_for(32, 50);
+    long before = faults();
+    take_turns_for(16, 50);
     CHECK(faults() - before < 100);
-    wait_ms(1300);
+    wait_out_the_delay();
     CHECK(is_gone());
 }
 
@@ -229,12 +247,12 @@ SCENARIO(arenas_that_take_turns_do_not_add_up)
     CHECK(proc_bytes("/proc/self/status", "VmHWM:") < 2 * HEAP);
 }
 
-SCENARIO(earned_memory_yields_to_one_large_block)
+SCENARIO(idle_memory_yields_to_one_large_block)
 {
     begin();
-    earn(NULL);
+    reuse(NULL);
     memset(OPAQUE(malloc(HEAP)), 1, HEAP);
-    CHECK(resident() < base + HEAP + LITTLE);
+    CHECK(resident() < base + PEAK);
 }
 
 SCENARIO(but_not_to_one_that_is_part_of_the_round)
@@ -268,12 +286,64 @@ SCENARIO(a_large_heap_may_keep_more_idle)
     begin();
     void *lasting = NULL;
     fill(&lasting, size, 3 * HEAP);
-    base = resident();
-    fill_and_drain(size, HEAP / 4);
-    CHECK(resident() > base + HEAP / 5);
+    void *chain = NULL;
+    fill(&chain, size, HEAP / 4);
+    size_t full = resident();
+    drain(&chain);
+    CHECK(resident() > full - HEAP / 20);
 }
 
-SCENARIO(a_slow_regrowth_earns_all_of_it)
+SCENARIO(the_allowance_stays_for_good)
+{
+    begin();
+    bytes = MIB + MIB / 2;
+    run_rounds(3);
+    long before = faults();
+    for (int round = 0; round < 5; round++) {
+        wait_ms(3600000);
+        run_rounds(1);
+    }
+    CHECK(faults() - before < 20);
+}
+
+SCENARIO(one_heap_adds_nothing_to_the_others_allowance)
+{
+    begin();
+    void *lasting = NULL;
+    fill(&lasting, 3064 - size, 3 * HEAP);
+    base = resident();
+    fill_and_drain(size, HEAP / 4);
+    CHECK(is_gone());
+}
+
+/* A survivor in every 32 KiB leaves no chunk empty. In libc, holes of 7,000 bytes make for more
+ * visits than the idle memory pays for. */
+static void *thin_out(void *nothing)
+{
+    void *chain = NULL;
+    size_t gap = size == 64 ? 32 * KIB / size : 2;
+    fill(&chain, size == 64 ? size : 7000, 3 * HEAP);
+    for (size_t i = 0; chain; i++) {
+        void *block = chain;
+        chain = *(void **)block;
+        if (i % gap)
+            free(block);
+    }
+    return nothing;
+}
+
+/* In a thread, because the main arena starts at a random place in its region. */
+SCENARIO(what_is_costly_to_give_back_waits_for_the_delay)
+{
+    begin();
+    join(start_thread(thin_out, NULL));
+    wait_ms(500);
+    size_t before = resident();
+    wait_out_the_delay();
+    CHECK(resident() < before - HEAP / 5);
+}
+
+SCENARIO(a_slow_regrowth_counts_as_reuse)
 {
     begin();
     run_rounds(1);
@@ -286,7 +356,7 @@ SCENARIO(a_slow_regrowth_earns_all_of_it)
     CHECK(is_kept());
 }
 
-SCENARIO(earnings_last_while_the_rounds_do)
+SCENARIO(waiting_lasts_while_the_rounds_do)
 {
     begin();
     bytes = HEAP / 4;
@@ -299,14 +369,53 @@ SCENARIO(earnings_last_while_the_rounds_do)
     CHECK(faults() - before < 20);
 }
 
-SCENARIO(a_trim_cancels_earnings)
+SCENARIO(a_trim_takes_all_but_does_not_end_the_waiting)
 {
     begin();
-    earn(NULL);
-    void *chain = NULL;
-    fill(&chain, size, HEAP);
-    malloc_trim(0);
-    drain(&chain);
+    reuse(NULL);
+    CHECK(malloc_trim(0) && is_gone());
+    run_rounds(1);
+    CHECK(is_kept());
+    wait_ms(3000);
+    CHECK(is_gone());
+}
+
+/* Further arguments: the MILLISECONDS for which it stays, and those after which it is gone */
+SCENARIO(a_late_refault_is_paid_for)
+{
+    begin();
+    bytes = 3 * HEAP; /* 3.6 seconds' worth */
+    reuse(NULL);
+    wait_ms(number_argument(1) / 2);
+    CHECK(is_gone());
+    run_rounds(1);
+    wait_ms(number_argument(1));
+    CHECK(resident() > base + bytes / 4 * 3);
+    wait_ms(number_argument(2) - number_argument(1));
+    CHECK(is_gone());
+}
+
+SCENARIO(the_clock_may_step_back)
+{
+    begin();
+    reuse(NULL);
+    *clock_ms -= 3600000;
+    wait_ms(0);
+    CHECK(is_kept());
+    wait_out_the_delay();
+    CHECK(is_gone());
+}
+
+/* stdio asks for its buffer while glibc holds an arena's lock, and by then a trim is due. */
+SCENARIO(malloc_stats_may_allocate)
+{
+    begin();
+    CHECK(setvbuf(stderr, NULL, _IOFBF, 0) == 0 && freopen("/dev/null", "w", stderr));
+    reuse(NULL);
+    *clock_ms += 2000;
+    alarm(30);
+    malloc_stats();
+    wait_out_the_delay();
     CHECK(is_gone());
 }
 
@@ -331,4 +440,48 @@ SCENARIO(so_does_one_large_free)
     *clock_ms += 2000;
     free(large);
     CHECK(resident() < full - bytes / 2);
+}
+
+/* To rule 3, the unmapping is memory given back and the buffers are its refault. */
+SCENARIO(buffers_between_lasting_records_go_back)
+{
+    begin();
+    void *buffers[16];
+    free(OPAQUE(malloc(2 * size))); /* glibc now takes such buffers from its heap */
+    for (int i = 0; i < 16; i++) {
+        buffers[i] = memset(malloc(size), 1, size);
+        OPAQUE(malloc(2000));
+    }
+    for (int i = 16; i--;)
+        free(buffers[i]);
+    wait_out_the_delay();
+    CHECK(resident() < base + 4 * MIB);
+}
+
+/* Each has an arena of its own, where glibc would keep a buffer. */
+SCENARIO(buffers_pass_between_workers)
+{
+    begin();
+    bytes = size;
+    start_workers();
+    take_turns_for(40, 10);
+    long before = faults();
+    take_turns_for(40, 10);
+    CHECK(faults() - before < 100 && resident() < base + size + size / 8 + LITTLE);
+    struct mallinfo2 info = mallinfo2();
+    CHECK(info.uordblks + info.hblkhd < MIB);
+    wait_ms(3000);
+    CHECK(is_gone());
+}
+
+/* On the shelf they would stay apart. */
+SCENARIO(buffers_of_one_thread_merge)
+{
+    begin();
+    free(OPAQUE(malloc(5 * size)));
+    bytes = 4 * size;
+    run_rounds(4);
+    long before = faults();
+    fill_and_drain(bytes, bytes);
+    CHECK(faults() - before < 20);
 }

@@ -1,6 +1,8 @@
 /* Huge pages: who gets them, and that they cost nobody else any memory. */
+#include "filter.h"
 #include "watch.h"
 
+#include <signal.h>
 #include <sys/prctl.h>
 
 #define HEAP (120 * MIB)
@@ -10,7 +12,6 @@ static uint64_t random_state = 1;
 
 static void begin(void)
 {
-    stop_the_clock();
     use_small_stacks();
     CHECK(!getenv("FORBID_HUGE_PAGES") || prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
 }
@@ -30,7 +31,7 @@ static void *grow(void *chain, size_t bytes)
 static void *grow_densely(void *nothing)
 {
     size_t before = all_mappings().count, base = resident();
-    size_t small = is_for_pool() ? 6 * MIB : 12 * MIB;
+    size_t small = 6 * MIB;
     void *chain = grow(NULL, small);
     CHECK(all_mappings().huge == 0);
     grow(chain, HEAP - small);
@@ -48,40 +49,43 @@ static void *grow_densely(void *nothing)
 SCENARIO(a_dense_heap)
 {
     begin();
+    stop_the_clock();
     if (strcmp(arguments[1], "main") == 0)
         grow_densely(NULL);
     else
         join(start_thread(grow_densely, NULL));
 }
 
+/* Prints the same. */
 SCENARIO(a_heap_that_grows_again)
 {
     begin();
+    stop_the_clock();
     void *chain = grow(NULL, HEAP);
     drain(&chain);
     malloc_trim(0);
     grow(NULL, HEAP);
-    CHECK(all_mappings().huge > HEAP / 2);
+    printf("%zu\n", all_mappings().huge * 100 / HEAP);
 }
 
-static size_t splits_so_far(void)
+static sig_atomic_t splits;
+
+static void count_split(int signal)
 {
-    size_t splits = 0;
-    FILE *counters = fopen("/proc/vmstat", "r");
-    for (char line[128]; fgets(line, sizeof line, counters);)
-        if (strncmp(line, "thp_split_page ", 15) == 0)
-            splits = strtoul(line + 15, NULL, 10);
-    fclose(counters);
-    return splits;
+    (void)signal;
+    splits++;
 }
 
-/* Until it is split, the rest of a huge page leaves the resident size but is not free. Only the
- * whole system's splits are counted. */
+/* Until it is split, the rest of a huge page leaves the resident size but is not free. The kernel
+ * counts splits only for the whole machine, so this counts the advice that asks for one. */
 SCENARIO(survivors_do_not_keep_whole_pages)
 {
     begin();
+    stop_the_clock();
     void *chain = grow(NULL, HEAP);
-    size_t pages = all_mappings().huge / (2 * MIB), before = splits_so_far();
+    size_t pages = all_mappings().huge / (2 * MIB);
+    signal(SIGSYS, count_split);
+    filter_advice(MADV_COLD, SECCOMP_RET_TRAP, NULL);
     for (size_t i = 0; chain; i++) {
         void *block = chain;
         chain = *(void **)block;
@@ -89,7 +93,8 @@ SCENARIO(survivors_do_not_keep_whole_pages)
             free(block);
     }
     malloc_trim(0);
-    CHECK(resident() < HEAP / 8 && splits_so_far() - before > pages / 2);
+    CHECK(resident() < HEAP / 8 && pages > 0);
+    CHECK(is_for_pool() ? (size_t)splits >= pages : splits == 0);
 }
 
 static pthread_barrier_t barrier;
@@ -116,30 +121,37 @@ SCENARIO(many_threads_grow_at_once)
     CHECK(resident() < before + 205 * MIB);
 }
 
-static void fill_buffers(int count)
+static struct mappings mappings_of(char *block, size_t size)
 {
-    while (count--)
-        free(OPAQUE(memset(malloc(BUFFER), 1, BUFFER)));
+    return mappings_in((uintptr_t)block, (uintptr_t)block + size);
 }
 
-/* Prints the percentage of the last that is in huge pages. Argument: malloc|realloc */
-SCENARIO(filled_buffers)
+SCENARIO(mapped_blocks_get_no_advice)
 {
     begin();
-    char *buffer = NULL;
-    size_t size = BUFFER;
     for (int i = 0; i < 4; i++) {
-        if (strcmp(arguments[0], "malloc") == 0) {
-            free(buffer);
-            buffer = NULL;
-        } else {
-            size = BUFFER >> (3 - i);
-        }
-        buffer = OPAQUE(memset(realloc(buffer, size), 1, size));
+        char *buffer = memset(malloc(BUFFER), 1, BUFFER);
+        buffer = memset(realloc(buffer, 2 * BUFFER), 1, 2 * BUFFER);
+        struct mappings own = mappings_of(buffer, 2 * BUFFER);
+        CHECK(own.wanting == 0 && own.refusing == 0);
+        free(buffer);
     }
-    struct mappings own = mappings_in((uintptr_t)buffer, (uintptr_t)buffer + size);
-    CHECK(own.count == 1); /* or mremap would refuse it */
-    printf("%zu\n", own.huge * 100 / size);
+}
+
+/* As NumPy does. Argument: the first SIZE */
+SCENARIO(the_programs_advice_stays)
+{
+    begin();
+    size_t size = number_argument(0), page = (size_t)getpagesize();
+    char *buffer = malloc(size), *first = buffer - (uintptr_t)buffer % page;
+    CHECK(madvise(first, (size_t)(buffer - first) + malloc_usable_size(buffer), MADV_HUGEPAGE) ==
+          0);
+    for (; size <= 2 * BUFFER; size *= 2) {
+        buffer = memset(realloc(buffer, size), 1, size);
+        fill_and_drain(500, 12 * MIB);
+        struct mappings own = mappings_of(buffer, size);
+        CHECK(own.count == 1 && own.wanting == 1);
+    }
 }
 
 /* The rest deserve no huge page, and print what is resident to be compared with glibc. */
@@ -182,44 +194,12 @@ SCENARIO(sparse_arrays)
     end_sparse();
 }
 
-SCENARIO(sparse_calloc_after_filled_buffers)
+SCENARIO(sparse_blocks_after_dense_growth)
 {
     begin();
-    fill_buffers(3);
-    touch_sparsely(calloc(1, BUFFER), BUFFER);
-    end_sparse();
-}
-
-SCENARIO(sparse_array_after_one_filled_buffer)
-{
-    begin();
-    fill_buffers(1);
-    touch_sparsely(malloc(BUFFER), BUFFER);
-    end_sparse();
-}
-
-SCENARIO(sparse_array_far_larger_than_the_filled_buffers)
-{
-    begin();
-    fill_buffers(3);
-    touch_sparsely(malloc(8 * BUFFER), BUFFER);
-    end_sparse();
-}
-
-SCENARIO(sparse_arrays_after_the_one_that_is_misjudged)
-{
-    begin();
-    fill_buffers(3);
-    void *misjudged = OPAQUE(malloc(BUFFER));
-    touch_sparsely(malloc(BUFFER), BUFFER);
-    free(misjudged);
-    end_sparse();
-}
-
-SCENARIO(sparse_growth_of_a_misjudged_array)
-{
-    begin();
-    fill_buffers(3);
-    touch_sparsely(realloc(OPAQUE(malloc(BUFFER)), 2 * BUFFER), 2 * BUFFER);
+    void *chain = NULL;
+    fill(&chain, 500, 6 * MIB);
+    for (size_t i = 0; i < 2000; i++)
+        touch_sparsely(malloc(60 * KIB), 1);
     end_sparse();
 }

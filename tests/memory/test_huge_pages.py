@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,29 +15,46 @@ def scenario(*words, preload=CHECKED, **options):
     return succeed(build(SOURCE), *words, preload=preload, **options).stdout
 
 
+def gets_all(heap):
+    """Before Linux 6.14, libc's heap gets none in the first 2 MiB of each extension."""
+    release = succeed("uname", "-r", preload=None).stdout
+    return heap == "pool" or [*map(int, re.findall(r"\d+", release)[:2])] >= [6, 14]
+
+
 @needs_them
 @pytest.mark.parametrize("settings", [{}, {"LIMIT": "1G"}], ids=str)
 @pytest.mark.parametrize("heap, where", HEAPS)
 def test_most_of_a_dense_heap_gets_them(heap, where, settings):
-    assert int(scenario("a_dense_heap", heap, where, **settings)) > 66
+    least = 66 if gets_all(heap) else 15
+    assert int(scenario("a_dense_heap", heap, where, **settings)) > least
 
 
 @needs_them
 @pytest.mark.parametrize("heap", ["pool", "libc"])
 def test_a_heap_that_grows_again_gets_them_again(heap):
-    scenario("a_heap_that_grows_again", heap)
+    assert int(scenario("a_heap_that_grows_again", heap)) > (50 if gets_all(heap) else 15)
 
 
 @needs_them
 @pytest.mark.parametrize("heap", ["pool", "libc"])
-def test_a_partly_purged_one_is_split(heap):
+def test_only_the_pool_splits_one_that_is_partly_purged(heap):
     scenario("survivors_do_not_keep_whole_pages", heap)
 
 
 @needs_them
-@pytest.mark.parametrize("call, percent", [("malloc", 80), ("realloc", 40)])
-def test_buffers_that_are_filled_get_them(call, percent):
-    assert int(scenario("filled_buffers", call)) > percent
+@pytest.mark.parametrize("size", [MIB, 40 * MIB])
+def test_the_programs_advice_survives_realloc(size):
+    scenario("the_programs_advice_stays", size)
+
+
+def test_mapped_blocks_get_none():
+    scenario("mapped_blocks_get_no_advice")
+
+
+@pytest.mark.parametrize("way", [{"LIMIT": "90%"}, {"env": {"MALLOC_TOP_PAD_": "1000000"}}],
+                         ids=["percentage", "tuned"])
+def test_libcs_heap_may_have_to_do_without(way):
+    assert int(scenario("a_dense_heap", "libc", "main", **way)) == 0
 
 
 @pytest.mark.parametrize("way", [{"HUGE_PAGES": "off"}, {"env": {"FORBID_HUGE_PAGES": "1"}}],
@@ -44,7 +62,6 @@ def test_buffers_that_are_filled_get_them(call, percent):
 def test_they_can_be_turned_off(way):
     for heap, where in HEAPS:
         assert int(scenario("a_dense_heap", heap, where, **way)) == 0
-    assert int(scenario("filled_buffers", "malloc", **way)) == 0
 
 
 @pytest.mark.parametrize("name", [name for name in scenarios(SOURCE) if name.startswith("sparse_")])

@@ -1,18 +1,20 @@
 import resource
 
 import pytest
-from harness import CHECKED, MIB, build, scenarios, succeed
+from harness import CHECKED, MIB, build, run, scenarios, succeed
 
 SOURCE = "memory/memory.c"
 DECAY = "memory/decay.c"
 SHAPES = [name for name in scenarios(SOURCE) if name.startswith("freed_")]
 LOCKED = "locked_memory_goes_back"
 THINNED = "thinning_out_leaves_little_for_a_trim"
-TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "faults_of_rounds"}
+BUFFERS = [name for name in scenarios(DECAY) if name.startswith("buffers_")]
+TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "faults_of_rounds",
+                 "a_late_refault_is_paid_for"}
 
 
-def decay(*words, preload=CHECKED, **options):
-    return succeed(build(DECAY), *words, preload=preload, **options).stdout
+def decay(*words, **options):
+    return succeed(build(DECAY), *words, preload=CHECKED, **options).stdout
 
 
 @pytest.mark.parametrize("size", [16, 48, 128, 1000])
@@ -39,9 +41,31 @@ def test_memory_stays_small(name):
 
 
 @pytest.mark.parametrize("size", [64, 3000])
-@pytest.mark.parametrize("name", sorted(set(scenarios(DECAY)) - TAKE_SETTINGS))
+@pytest.mark.parametrize("name", sorted(set(scenarios(DECAY)) - {*TAKE_SETTINGS, *BUFFERS}))
 def test_the_policy(name, size):
     decay(name, size)
+
+
+@pytest.mark.parametrize("name", BUFFERS)
+def test_large_blocks(name):
+    decay(name, 4 * MIB)
+
+
+@pytest.mark.parametrize("mib", [8, 24])
+def test_a_pool_of_threads_holds_one_buffer(mib):
+    decay("buffers_pass_between_workers", mib * MIB)
+
+
+@pytest.mark.parametrize("size", [64, 3000])
+@pytest.mark.parametrize("delay, kept_ms, gone_ms", [("1s", 3000, 5000), ("100ms", 800, 1200)],
+                         ids=["in full", "for ten delays"])
+def test_a_late_refault_is_paid_for(size, delay, kept_ms, gone_ms):
+    decay("a_late_refault_is_paid_for", size, kept_ms, gone_ms, PURGE_DELAY=delay)
+
+
+def test_a_scenario_fails_without_its_clock():
+    done = run(build(DECAY), "a_first_burst_goes_back_at_once", 64)
+    assert done.returncode == 99 and "sgipool_checked_clock" in done.stdout
 
 
 @pytest.mark.parametrize("size, kib", [(64, 20000), (2000, 300), (3000, 4000), (30000, 100000),
@@ -49,10 +73,7 @@ def test_the_policy(name, size):
 @pytest.mark.parametrize("call", ["malloc", "calloc", "realloc", "memalign"])
 @pytest.mark.parametrize("where", ["main", "a thread"])
 def test_rounds_stop_faulting(size, kib, call, where):
-    words = "faults_of_rounds", size, kib, call, where
-    # glibc cannot reuse the place of a large aligned block while it caches the scraps around it.
-    is_adrift = call == "memalign" and size >= 100000
-    assert int(decay(*words)) < (int(decay(*words, preload=None)) if is_adrift else 20)
+    assert int(decay("faults_of_rounds", size, kib, call, where)) < 20
 
 
 @pytest.mark.parametrize("size", [64, 3000])

@@ -7,11 +7,10 @@
 
 static uint64_t *clock_ms;
 
-/* Only the checked build heeds this. Its time then passes in wait_ms alone. */
+/* Needs the checked build. Time then passes in wait_ms alone. */
 static inline void stop_the_clock(void)
 {
-    static uint64_t unheeded;
-    clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock") ?: &unheeded;
+    CHECK(clock_ms = dlsym(RTLD_DEFAULT, "sgipool_checked_clock"));
     *clock_ms = (uint64_t)1 << 40;
 }
 
@@ -21,6 +20,11 @@ static inline void wait_ms(uint64_t ms)
     *clock_ms += ms;
     for (int i = 0; i < 200; i++)
         free(OPAQUE(malloc(32)));
+}
+
+static inline void wait_out_the_delay(void)
+{
+    wait_ms(1300);
 }
 
 /* Where the system always uses huge pages, a larger stack may get one. */

@@ -15,6 +15,8 @@ struct held {
 };
 
 static struct held model[MODEL_SLOTS];
+/* If set, sizes are spread over this many doublings, and few slots are used. */
+static size_t model_doublings;
 
 static unsigned char *model_allocate(size_t size, uint64_t *random);
 /* Keeps the first bytes, up to the lesser size. */
@@ -23,6 +25,8 @@ static void model_release(unsigned char *block, size_t size);
 
 static inline size_t model_size(uint64_t *random)
 {
+    if (model_doublings)
+        return 1 + pick(random, (size_t)2 << pick(random, model_doublings));
     return 1 + pick(random, pick(random, 16) ? 136 : 5000);
 }
 
@@ -57,12 +61,13 @@ static inline void model_step(struct held *held, bool filling, uint64_t *random)
 /* Runs of steps that fill or that only free, through neighbouring slots or scattered ones. */
 static inline void model_run(uint64_t random, size_t steps)
 {
+    size_t slots = model_doublings ? 512 : MODEL_SLOTS, bits = (size_t)__builtin_ctzl(slots);
     while (steps) {
         bool filling = pick(&random, 2), scattered = pick(&random, 2);
-        size_t slot = pick(&random, MODEL_SLOTS),
-               length = 1 + pick(&random, 1 << pick(&random, 17));
+        size_t slot = pick(&random, slots),
+               length = 1 + pick(&random, 1 << pick(&random, bits + 2));
         for (; length && steps; length--, steps--) {
-            slot = scattered ? pick(&random, MODEL_SLOTS) : (slot + 1) % MODEL_SLOTS;
+            slot = scattered ? pick(&random, slots) : (slot + 1) % slots;
             model_step(&model[slot], filling, &random);
         }
     }

@@ -16,6 +16,11 @@ def test_figures_found_through_libcs_handle_are_ours():
 
 
 @pytest.mark.no_limit
+def test_mallinfo_after_freeing():
+    succeed(build(SOURCE), "freed_blocks_are_not_in_use")
+
+
+@pytest.mark.no_limit
 def test_malloc_info_has_the_pool_as_a_heap_and_in_its_sums():
     output = succeed(build(SOURCE), "xml_before_and_after_freeing").stdout
     documents = re.findall("<malloc.*?</malloc>", output, re.S)

@@ -39,3 +39,29 @@ def test_malloc_stats_ends_with_the_sum():
 def test_random_against_the_model(threads, seed, settings):
     succeed(build("contract/random.c"), "against_the_model", seed, threads,
             100_000 if EMULATOR else 1_500_000, preload=CHECKED if seed else LIBRARY, **settings)
+
+
+def check_contents(seed, way="plainly", **options):
+    succeed(build("contract/random.c"), "with_blocks_of_any_size", seed, 4,
+            2000 if EMULATOR else 12000, way, preload=CHECKED, **options)
+
+
+@pytest.mark.parametrize("seed, delay", [*enumerate(["1s", "0", "never"])])
+def test_contents_of_blocks_of_any_size(seed, delay):
+    check_contents(seed, PURGE_DELAY=delay)
+
+
+@pytest.mark.parametrize("seed, tunable", [*enumerate([
+    "perturb=90", "hugetlb=2", "hugetlb=0x200000", "tcache_count=0", "tcache_max=4194304",
+    "mmap_threshold=0", "trim_threshold=65536", "arena_max=1"])])
+def test_contents_under_glibcs_tunables(seed, tunable):
+    check_contents(seed, env={"GLIBC_TUNABLES": f"glibc.malloc.{tunable}"})
+
+
+def test_contents_under_glibcs_perturbing_that_we_do_not_see():
+    check_contents(1, "perturbed unseen")
+
+
+@pytest.mark.skipif(bool(EMULATOR), reason="qemu-user has no seccomp")
+def test_contents_where_madvise_does_nothing():
+    check_contents(1, "deaf to advice", PURGE_DELAY=0)

@@ -93,6 +93,7 @@ static NOINLINE void settle_request(struct ledger_batch *batch, struct ledger_en
     if (!has_header(item))
         return;
     batch->home = region_find(item.key);
+    batch->has_freed &= !grown;
     batch->is_at_frontier = grown && huge_note_growth(&batch->huge, item.block, grown);
     batch->huge.spanned = 0;
 }
@@ -126,7 +127,8 @@ ALWAYS_INLINE void *ask(size_t size, enum call call, size_t alignment)
 void *ledger_obtain(struct ledger_batch *batch, size_t size, enum call call, size_t alignment)
 {
     bool clears = UNLIKELY(size >= LEAST_MAPPED) && call == CALL_CALLOC && batch->home &&
-                  size <= region_idle(&batch->home->counts);
+                  (size <= region_idle(&batch->home->counts) ||
+                   (batch->has_freed && thresholds_would_reuse(size)));
     void *block = ask(size, clears ? CALL_MALLOC : call, alignment);
     if (UNLIKELY(!block))
         return NULL;
@@ -156,6 +158,7 @@ static NOINLINE void release_elsewhere(struct ledger_batch *batch, struct item i
 static NOINLINE void settle_release(struct ledger_batch *batch, struct ledger_entry *entry,
                                     struct item item)
 {
+    batch->has_freed = true;
     bool has_holes = entry->change.holes >= BATCH_FREES / 4;
     struct region *region = region_find(item.key);
     settle(batch, entry, 0);

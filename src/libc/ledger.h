@@ -27,6 +27,7 @@ struct ledger_batch {
     const char *last_freed;
     struct huge_growth huge;
     const struct region *home; /* where its requests were last counted */
+    bool has_freed;            /* since its requests last made a heap grow */
     /* Whoever acts on these clears them. */
     bool has_news;       /* counts have reached the regions */
     bool is_at_frontier; /* huge_note_growth has said so of the last block */

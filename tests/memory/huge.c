@@ -38,7 +38,8 @@ static void *grow_densely(void *nothing)
     struct mappings after = all_mappings();
     /* khugepaged would undo a purge in a mapping that wants huge pages. */
     CHECK(after.count < before + 16 && after.wanting == 0);
-    CHECK(resident() < base + HEAP + HEAP / 16);
+    /* libc's blocks have headers, and its heap is extended by 1/32, rounded up to a huge page. */
+    CHECK(resident() < base + HEAP + HEAP / 16 + (is_for_pool() ? 0 : 2 * MIB));
     struct mappings near = mappings_in((uintptr_t)chain - HEAP, (uintptr_t)chain + HEAP);
     CHECK(!is_for_pool() || near.refusing == near.count);
     printf("%zu\n", after.huge * 100 / HEAP);

@@ -410,10 +410,11 @@ SCENARIO(the_clock_may_step_back)
 SCENARIO(malloc_stats_may_allocate)
 {
     begin();
-    CHECK(setvbuf(stderr, NULL, _IOFBF, 0) == 0 && freopen("/dev/null", "w", stderr));
-    reuse(NULL);
+    CHECK(freopen("/dev/null", "w", stderr)); /* which makes it buffered */
+    bytes = HEAP / 2;
+    run_rounds(5);
     *clock_ms += 2000;
-    alarm(30);
+    alarm(20);
     malloc_stats();
     wait_out_the_delay();
     CHECK(is_gone());

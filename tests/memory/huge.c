@@ -144,6 +144,8 @@ SCENARIO(the_programs_advice_stays)
 {
     begin();
     size_t size = number_argument(0), page = (size_t)getpagesize();
+    for (int i = 0; i < 4; i++)
+        free(memset(malloc(BUFFER), 1, BUFFER)); /* what came before must not matter */
     char *buffer = malloc(size), *first = buffer - (uintptr_t)buffer % page;
     CHECK(madvise(first, (size_t)(buffer - first) + malloc_usable_size(buffer), MADV_HUGEPAGE) ==
           0);

@@ -4,16 +4,27 @@
 #include "glibc/thresholds.h"
 #include "libc/libc.h"
 
+#include <errno.h>
+
 #define HANDLE_SIZE (GREATEST_CACHED + BLOCK_STEP)
 /* glibc looks at the top only when it frees this much in one piece. */
 #define NOTICED (64 * KIB)
 
 static bool is_held;
 
+/* For a block that is being freed, which must keep errno. Returns it as it is if libc refuses. */
+static void *resize(void *block, size_t size)
+{
+    int saved = errno;
+    void *resized = INSIDE_LIBC(libc.realloc(block, size));
+    errno = saved;
+    return resized ?: block;
+}
+
 /* The request sorts holes, unless the block can grow in place. */
 static void free_noticeably(void *block)
 {
-    libc_free(INSIDE_LIBC(libc.realloc(block, NOTICED)) ?: block);
+    libc_free(resize(block, NOTICED));
 }
 
 /* The exchanges of a handle pair with each other, so that its seal is seen. */
@@ -35,7 +46,7 @@ void tops_free(struct region *region, void *block, bool sorts)
 {
     if (header_word(block) & IN_THREAD_ARENA && !PEEK(region->handle) && tops_are_held()) {
         if (header_size(block) > 2 * HANDLE_SIZE)
-            block = INSIDE_LIBC(libc.realloc(block, HANDLE_SIZE)) ?: block;
+            block = resize(block, HANDLE_SIZE);
         sgipool_set_next(block, seal_secret, NULL, LEAST_BLOCK);
         swap_handle(region, block);
     } else if (sorts && header_size(block) < LEAST_LARGE_HOLE) {

@@ -26,6 +26,19 @@ SCENARIO(exhaust)
     printf("%zu\n", filled);
 }
 
+/* Every other block, so that libc has many holes and no room for a larger one. */
+SCENARIO(free_keeps_errno)
+{
+    fill(&chain, 300, FOR_EVER);
+    for (void **kept = chain; kept && *kept; kept = *kept) {
+        void **block = *kept;
+        *kept = *block;
+        errno = EDOM;
+        free(block);
+        CHECK(*(volatile int *)OPAQUE(&errno) == EDOM);
+    }
+}
+
 int ask_twice_more(size_t request);
 
 int ask_twice_more(size_t request)

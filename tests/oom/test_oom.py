@@ -46,6 +46,10 @@ def test_handlers(shortage, name):
     succeed(program(), name, **SHORTAGES[shortage])
 
 
+def test_free_keeps_errno_when_memory_has_run_out():
+    succeed(program(), "free_keeps_errno", limits=DATA_LIMIT)
+
+
 def test_a_bare_symbol_is_the_previous_handler():
     done = succeed(program(), "the_handler_says_when_to_stop", "set", limits=DATA_LIMIT,
                    OOM_HANDLER="ask_twice_more")

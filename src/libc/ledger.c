@@ -123,13 +123,19 @@ ALWAYS_INLINE void *ask(size_t size, enum call call, size_t alignment)
                                                     : libc.malloc(size));
 }
 
-/* glibc's calloc would make every idle page that it reuses resident. */
+/* glibc's calloc would make every idle page that it reuses resident. If malloc finds none to reuse,
+ * mapping the block again is far quicker than reading it. */
 void *ledger_obtain(struct ledger_batch *batch, size_t size, enum call call, size_t alignment)
 {
     bool clears = UNLIKELY(size >= LEAST_MAPPED) && call == CALL_CALLOC && batch->home &&
                   (size <= region_idle(&batch->home->counts) ||
                    (batch->has_freed && thresholds_would_reuse(size)));
     void *block = ask(size, clears ? CALL_MALLOC : call, alignment);
+    if (clears && block && !ledger_has_header(block)) {
+        libc_free(block);
+        block = ask(size, call, alignment);
+        clears = false;
+    }
     if (UNLIKELY(!block))
         return NULL;
     struct item item = describe(block);

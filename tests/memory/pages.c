@@ -32,6 +32,26 @@ SCENARIO(untouched_callocs_stay_out_of_rss)
     }
 }
 
+/* There is enough idle memory, but in holes that are too small, so glibc maps the block. */
+SCENARIO(a_calloc_that_is_mapped_is_not_read)
+{
+    stop_the_clock();
+    size_t size = number_argument(0);
+    CHECK(mallopt(M_TRIM_THRESHOLD, -1));
+    void *chain = NULL, *later = NULL;
+    fill(&chain, 2000, HEAP);
+    for (void **kept = chain; kept && *kept; kept = *kept) {
+        void **block = *kept;
+        *kept = *block;
+        free(block);
+    }
+    fill(&later, 2000, MIB);
+    long before = faults();
+    for (int round = 0; round < 10; round++)
+        free(OPAQUE(calloc(1, size)));
+    CHECK(faults() - before < 50);
+}
+
 /* Sets the protection of the whole pages after a block's first words. */
 static void protect(char *block, size_t size, int protection)
 {

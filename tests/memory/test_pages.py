@@ -11,6 +11,10 @@ def test_untouched_callocs_stay_out_of_rss(size):
     scenario("untouched_callocs_stay_out_of_rss", size)
 
 
+def test_a_calloc_that_is_mapped_is_not_read():
+    scenario("a_calloc_that_is_mapped_is_not_read", 2 * MIB)
+
+
 @pytest.mark.parametrize("size", [200000, 3 * MIB])
 def test_held_blocks_are_left_alone(size):
     scenario("held_blocks_are_left_alone", size)

@@ -4,6 +4,9 @@
 #include "glibc/thresholds.h"
 #include "misuse/fault.h"
 
+/* Each lasts while its class is wanted. */
+static bool is_resized[LIBC_CLASS_END];
+
 static void *take(struct thread *thread, size_t id)
 {
     struct shelf_batch batch =
@@ -32,8 +35,10 @@ size_t large_note_miss(size_t size)
     size_t id = list_for_libc_request(size);
     if (!thresholds_would_reuse(size))
         return size;
-    if (!shelf_wants(id))
+    if (!shelf_wants(id)) {
         POKE(shelf_demand[id], SHELF_WANTED);
+        POKE(is_resized[id], false);
+    }
     return list_block_size(id);
 }
 
@@ -49,13 +54,30 @@ void *large_take_smaller(struct thread *thread, size_t size)
     return NULL;
 }
 
-/* Only a class that may have this very block on the shelf is a reason to read the block. */
-void large_free(struct thread *thread, void *block, size_t usable)
+/* 0 if the block is of no class's size. */
+static size_t class_of(const void *block, size_t usable)
 {
     size_t id = list_for_round(usable - HEADER_SIZE);
     size_t slack = ledger_has_header(block) ? 0 : os_page_size + LEAST_BLOCK;
-    if (id >= LIBC_CLASS_END || usable - list_block_size(id) > slack ||
-        !(shelf_wants(id) || PEEK(shelf_stocked[id])))
+    return id < LIBC_CLASS_END && usable - list_block_size(id) <= slack ? id : 0;
+}
+
+void large_note_resize(const void *block, size_t usable)
+{
+    if (libc.kind == LIBC_GLIBC && usable > GREATEST_LISTED && !ledger_has_header(block))
+        POKE(is_resized[class_of(block, usable)], true);
+}
+
+bool large_is_resized(size_t size)
+{
+    return PEEK(is_resized[list_for_libc_request(size)]);
+}
+
+/* Only a class that may have this very block on the shelf is a reason to read the block. */
+void large_free(struct thread *thread, void *block, size_t usable)
+{
+    size_t id = class_of(block, usable);
+    if (!id || !(shelf_wants(id) || PEEK(shelf_stocked[id])))
         return ledger_release(&thread->ledger, block);
     if (seal_shows_free(block))
         fault_abort("double free", block);

@@ -486,3 +486,24 @@ SCENARIO(buffers_of_one_thread_merge)
     fill_and_drain(bytes, bytes);
     CHECK(faults() - before < 20);
 }
+
+/* Once workers share buffers, a new one is a mapping, which realloc would leave in no class. */
+SCENARIO(buffers_that_are_resized_stop_faulting)
+{
+    begin();
+    bytes = size *= 3;
+    start_workers();
+    take_turns_for(16, 10);
+    size /= 3;
+    const size_t ends[] = {size / 8, size - size / 4, size + size / 5};
+    for (size_t i = 0; i < sizeof ends / sizeof *ends; i++) {
+        wait_ms(20000);
+        wait_ms(20000);
+        long before = 0;
+        for (int round = 0; round < 30; round++) {
+            before = round == 10 ? faults() : before;
+            free(OPAQUE(memset(realloc(memset(malloc(size), 1, size), ends[i]), 2, ends[i])));
+        }
+        CHECK(faults() - before < 100);
+    }
+}

@@ -5,6 +5,8 @@
 /* Stacks and static data come to this much in many a program. */
 #define LEAST_NOTABLE_OUTSIDE (16 * MIB)
 #define LEAST_NOTABLE_GAIN MIB
+/* Less may be the unused ends of huge pages, which a leak brings along. */
+#define LEAST_NOTABLE_IDLE (16 * MIB)
 
 /* An allocator, its wrapper and their caller. */
 enum { ALLOCATING_FRAMES = 3 };
@@ -42,7 +44,7 @@ static bool advise_on_growth(const struct rss_parts *now, const struct rss_parts
         advise_on_outside("Most of the growth", frames, text);
     else if (files > most)
         text_line(text, "Most of the growth is mapped files or shared memory: see pmap -x PID.");
-    else if (idle > most)
+    else if (idle > max_size(most, LEAST_NOTABLE_IDLE))
         text_line(text, "Most of the growth is idle memory, which the program has freed: no leak.");
     else
         return false;

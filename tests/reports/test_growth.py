@@ -65,3 +65,10 @@ def test_a_worker_starts_its_own_history(start):
     puppet = start(**SIGNAL)
     puppet.do("send_signal 1", "leak 5", "fork_worker")
     assert "Growth" not in puppet.do("send_signal 1")
+
+
+def test_a_slow_leak_is_not_taken_for_idle_memory(start):
+    """A large heap is extended by several MiB of huge pages at a time."""
+    puppet = start(**SIGNAL)
+    puppet.do("leak 220", "send_signal 1")
+    assert "no leak" not in puppet.do(*["leak 1", "pass_ms 100", "send_signal 1"] * 20)

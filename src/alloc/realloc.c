@@ -41,8 +41,6 @@ void *request_resize(struct request *request)
 {
     void *old = request->old, *block;
     size_t size = request->size, had = excess(ledger_size(old), HEADER_SIZE);
-    if (size <= had || is_small_step(had, size))
-        large_note_resize(old, had);
     if (size > had && ledger_may_keep() && !request->is_exact) {
         if (is_small_step(had, size)) {
             size += ledger_has_header(old) ? 0 : room_for(size);
@@ -55,6 +53,7 @@ void *request_resize(struct request *request)
             size = large_note_miss(size);
         }
     }
+    large_note_resize(old, had);
     return request_admit(request, excess(size, had))
                ? ledger_resize(&request->thread->ledger, old, size)
                : NULL;

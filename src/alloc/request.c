@@ -137,7 +137,7 @@ static void *obtain_mapping(struct request *request, size_t size)
     return block;
 }
 
-/* Widening a mapping keeps its pages. */
+/* Widening a mapping keeps its pages. One that is aligned beyond a page would be of no class. */
 static NOINLINE void *from_shelf(struct request *request)
 {
     struct thread *thread = request->thread;
@@ -145,7 +145,7 @@ static NOINLINE void *from_shelf(struct request *request)
     if (block)
         return reuse(request, block);
     size_t size = request->is_exact ? request->size : large_note_miss(request->size);
-    if (large_is_resized(size))
+    if (large_is_resized(size) || request->alignment > os_page_size)
         return obtain(request, size);
     if (request_may_grow(size) && (smaller = large_take_smaller(thread, size)) &&
         !(block = ledger_resize(&thread->ledger, smaller, size)))

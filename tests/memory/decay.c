@@ -487,14 +487,19 @@ SCENARIO(buffers_of_one_thread_merge)
     CHECK(faults() - before < 20);
 }
 
-/* Once workers share buffers, a new one is a mapping, which realloc would leave in no class. */
-SCENARIO(buffers_that_are_resized_stop_faulting)
+/* From then on a new buffer is a mapping. */
+static void share_buffers(void)
 {
     begin();
     bytes = size *= 3;
     start_workers();
     take_turns_for(16, 10);
     size /= 3;
+}
+
+SCENARIO(buffers_that_are_resized_stop_faulting)
+{
+    share_buffers();
     const size_t ends[] = {size / 8, size - size / 4, size + size / 5};
     for (size_t i = 0; i < sizeof ends / sizeof *ends; i++) {
         wait_ms(20000);
@@ -506,4 +511,27 @@ SCENARIO(buffers_that_are_resized_stop_faulting)
         }
         CHECK(faults() - before < 100);
     }
+}
+
+SCENARIO(buffers_that_double_and_are_cut_stop_faulting)
+{
+    share_buffers();
+    long before = 0;
+    for (int round = 0; round < 30; round++) {
+        before = round == 10 ? faults() : before;
+        void *buffer = realloc(OPAQUE(malloc(size)), 2 * size);
+        free(OPAQUE(realloc(OPAQUE(memset(buffer, 1, 2 * size)), size + size / 3)));
+    }
+    CHECK(faults() - before < 100);
+}
+
+SCENARIO(buffers_aligned_beyond_a_page_stop_faulting)
+{
+    share_buffers();
+    long before = 0;
+    for (int round = 0; round < 30; round++) {
+        before = round == 10 ? faults() : before;
+        free(OPAQUE(memset(aligned_alloc(2 * MIB, size), 1, size)));
+    }
+    CHECK(faults() - before < 100);
 }

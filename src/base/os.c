@@ -63,7 +63,7 @@ enum os_outcome os_map_at(void *address, size_t size)
     if (!mapped)
         return OS_REFUSED;
     if (mapped != address) {
-        os_syscall(SYS_munmap, mapped, size);
+        os_unmap(mapped, size);
         return OS_OCCUPIED;
     }
     advise(address, size, MADV_NOHUGEPAGE);
@@ -71,6 +71,11 @@ enum os_outcome os_map_at(void *address, size_t size)
 }
 
 bool os_unmap(void *address, size_t size)
+{
+    return os_syscall(SYS_munmap, address, size) == 0;
+}
+
+bool os_unmap_heap(void *address, size_t size)
 {
     int saved = errno;
     bool done = munmap(address, size) == 0;
@@ -89,6 +94,11 @@ void os_split_huge(void *address, size_t size)
 }
 
 bool os_purge(void *address, size_t size)
+{
+    return advise(address, size, MADV_DONTNEED);
+}
+
+bool os_purge_heap(void *address, size_t size)
 {
     int saved = errno;
     bool done = madvise(address, size, MADV_DONTNEED) == 0;

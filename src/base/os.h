@@ -1,6 +1,5 @@
 /* The system calls that the allocator makes with default settings. None changes errno.
- * os_purge and os_unmap go through libc's functions, on which MPI and RDMA libraries have hooks
- * that may allocate. The others are made directly. */
+ * They are made directly, but for the two that take pages from a heap. */
 #pragma once
 
 #include "base/syscall.h"
@@ -26,6 +25,10 @@ bool os_is_mapped(const void *address);
 
 /* Gives pages back but keeps their addresses. Fails on locked pages. */
 bool os_purge(void *address, size_t size);
+/* For pages that the program may have used. These go through libc's functions, on which MPI and
+ * RDMA libraries have hooks that may allocate. */
+bool os_purge_heap(void *address, size_t size);
+bool os_unmap_heap(void *address, size_t size);
 /* Breaks up the huge pages that lie partly in this span, or that have been partly purged. Until
  * then the kernel keeps all of such a page, although RSS no longer shows it. */
 void os_split_huge(void *address, size_t size);

@@ -42,9 +42,11 @@ static size_t greatest_capacity(const struct sgipool_list *list)
     return min_size(GREATEST_CAPACITY, max_size(GREATEST_LIST_BYTES / list->size, 4));
 }
 
+/* A thread that a fork lost in the middle of set_capacity may leave the total below zero. */
 static size_t share(void)
 {
-    return max_size(excess(PEEK(list_budget), PEEK(charged_total)) * SHARE_FACTOR, LEAST_SHARE);
+    size_t left = excess(PEEK(list_budget), not_negative(PEEK(charged_total)));
+    return max_size(left * SHARE_FACTOR, LEAST_SHARE);
 }
 
 static void set_capacity(struct thread *thread, struct sgipool_list *list, size_t capacity)
@@ -304,6 +306,7 @@ void list_abandon_all(struct thread *thread)
     }
     ATOMIC_ADD(charged_total, -thread->charged);
     thread->charged = 0;
+    ledger_flush(&thread->ledger);
     thread->ledger = (struct ledger_batch){0};
 }
 

@@ -34,7 +34,7 @@ void list_review(struct thread *thread);
 void list_flush_libc(struct thread *thread);
 /* Empties all of them. */
 void list_flush_all(struct thread *thread);
-/* Forgets their blocks, without reading them. */
+/* Forgets their blocks, without reading them, and settles the thread's counts. */
 void list_abandon_all(struct thread *thread);
 
 /* Snapshots, if the list is another thread's. */

@@ -5,7 +5,8 @@
 
 enum { COUNT_SHIFT = 48 };
 
-/* The lock guards the rest, which others peek at. */
+/* The lock guards the rest, which others peek at. decay.c also resets least and most without it, so
+ * a race may leave either wrong until the next tick of its clock. */
 struct rack {
     struct lock lock;
     size_t bytes, large;

@@ -112,8 +112,7 @@ struct shelf_batch shelf_take(struct thread *thread, size_t id)
 struct shelf_level shelf_read(void)
 {
     struct shelf_level level = {0};
-    EACH_RACK(rack)
-    {
+    EACH_RACK(rack) {
         level.now += PEEK(rack->bytes);
         level.large += PEEK(rack->large);
         level.least += PEEK(rack->least);
@@ -124,15 +123,15 @@ struct shelf_level shelf_read(void)
 static void lower_marks(void)
 {
     EACH_RACK(rack)
-    if (PEEK(rack->most) > PEEK(rack->bytes))
-        POKE(rack->most, PEEK(rack->bytes));
+        if (PEEK(rack->most) > PEEK(rack->bytes))
+            POKE(rack->most, PEEK(rack->bytes));
 }
 
 void shelf_restart_level(void)
 {
     EACH_RACK(rack)
-    if (PEEK(rack->least) != PEEK(rack->bytes))
-        POKE(rack->least, PEEK(rack->bytes));
+        if (PEEK(rack->least) != PEEK(rack->bytes))
+            POKE(rack->least, PEEK(rack->bytes));
     lower_marks();
 }
 

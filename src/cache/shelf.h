@@ -27,7 +27,8 @@ struct shelf_level {
 
 enum shelf_demand { SHELF_UNWANTED, SHELF_RELEASED, SHELF_WANTED, SHELF_TAKEN };
 
-/* Written only when they change. */
+/* Written only when they change. Any thread raises a demand, with no lock, so a race may undo a
+ * shelf_close until the next. A rack's bit changes under that rack's lock. */
 extern HIDDEN uint8_t shelf_demand[LIBC_CLASS_END];
 extern HIDDEN uint32_t shelf_stocked[LIBC_CLASS_END]; /* a bit for each rack that may have any */
 /* Whether large classes can be wanted. Until threads have to share them, the arena that a large

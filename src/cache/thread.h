@@ -5,8 +5,8 @@
 #include "pool/pool.h"
 
 /* Caches lie outside TLS and are never unmapped, so nothing shared points into a stack. The
- * registry's lock guards next, owner and the home shard; the rest is the owner's. A thread that
- * uses only the default pool touches one page of it. */
+ * registry's lock guards next, owner and the home shard; only the owner writes the rest, and the
+ * statistics peek at it. A thread that uses only the default pool touches one page of it. */
 struct thread {
     struct thread *next;  /* in a bucket of the registry, or among the unused */
     struct thread *older; /* fixed: leads through every cache ever made */

@@ -61,7 +61,8 @@ struct account {
 };
 
 /* Written under the lock, which is held across calls to libc and so is outside the gate. Nobody
- * waits for it but malloc_trim and a refused request. */
+ * waits for it but a trim on request and a refused request. Any thread peeks without it, and lowers
+ * an account's least[0]. */
 static struct {
     struct lock lock;
     uint64_t deadline; /* of the clock's next tick */
@@ -73,7 +74,9 @@ static struct {
     struct ledger_batch ledger; /* for what the shelf frees */
 } state CACHE_ALIGNED;
 
-static THREAD_LOCAL volatile bool has_lock;
+/* The first turns away calls from a hook, and so covers the wait for the lock too. The second is
+ * never true without the lock, since a signal handler may fork at any point. */
+static THREAD_LOCAL volatile bool is_inside, has_lock;
 static THREAD_LOCAL uint64_t reviewed;
 
 static uint64_t delay(void)
@@ -382,20 +385,28 @@ static bool has_work(const struct heap heaps[SIDES], uint64_t now)
            due_at_once(heaps, POOL) || due_at_once(heaps, LIBC) || must_let_go;
 }
 
+static void leave(void)
+{
+    has_lock = false;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    lock_release(&state.lock);
+    is_inside = false;
+}
+
 enum decay_outlook decay_tick(uint64_t now)
 {
-    if (UNLIKELY(has_lock))
+    if (UNLIKELY(is_inside))
         return DECAY_LATER;
     struct heap heaps[SIDES];
     read_heaps(heaps);
     note_idle(POOL, heaps[POOL].idle);
     note_idle(LIBC, region_idle(&region_totals.counts));
     bool more = false;
-    if (UNLIKELY(has_work(heaps, now)) && (has_lock = lock_try(&state.lock))) {
+    if (UNLIKELY(has_work(heaps, now)) && lock_try(&state.lock)) {
         int saved = errno;
+        is_inside = has_lock = true;
         more = step(now);
-        lock_release(&state.lock);
-        has_lock = false;
+        leave();
         errno = saved;
     }
     if (UNLIKELY(reviewed != PEEK(state.reviews)) && thread_current()) {
@@ -415,16 +426,17 @@ enum trimming { TRIM_NOTHING, TRIM_POOL, TRIM_IF_IDLE, TRIM_ALL };
 static bool give_back_all(size_t pad, enum trimming trimming)
 {
     /* In a child, the lock may be a lost thread's until our own fork handler has run. */
-    if (has_lock || libc_depth || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
+    if (is_inside || libc_depth || (gate_is_forking() && PEEK(state.lock.state) != LOCK_OPEN))
         return false;
     int saved = errno;
     if (thread_current())
         list_flush_all(thread_current());
     size_t before = PEEK(range_figures.given_back) + PEEK(ledger_elsewhere.unmapped);
-    has_lock = true;
+    is_inside = true;
     if (trimming >= TRIM_POOL)
         pool_trim();
     lock_acquire(&state.lock);
+    has_lock = true;
     shelf_close(LIBC_CLASS_END, false);
     while (shelf_drain(&state.ledger))
         continue;
@@ -432,8 +444,7 @@ static bool give_back_all(size_t pad, enum trimming trimming)
     POKE(state.shelved, shelf_read().now);
     bool has_news = libc.kind < LIBC_OWN || region_idle(&region_totals.counts);
     bool gave = trimming >= (has_news ? TRIM_IF_IDLE : TRIM_ALL) && ledger_trim(pad);
-    lock_release(&state.lock);
-    has_lock = false;
+    leave();
     errno = saved;
     return gave || PEEK(range_figures.given_back) + PEEK(ledger_elsewhere.unmapped) != before;
 }
@@ -461,8 +472,10 @@ void decay_start(void)
     POKE(shelf_shares_large, libc.kind != LIBC_GLIBC);
 }
 
+/* A thread that an earlier fork handler has started may be waiting for the lock. */
 void decay_after_fork_in_child(void)
 {
-    if (!has_lock)
-        state.lock = (struct lock){0};
+    region_after_fork_in_child();
+    if (!has_lock && PEEK(state.lock.state) != LOCK_OPEN)
+        lock_release(&state.lock);
 }

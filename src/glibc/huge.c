@@ -38,7 +38,7 @@ void huge_extend(struct huge_growth *growth, const void *block, size_t bytes, bo
     thresholds_override_mapping(0);
     if (whole && (uintptr_t)whole <= place && end_of(whole) >= end) {
         if (may_purge)
-            os_purge((void *)place, HUGE_PAGE_SIZE);
+            os_purge_heap((void *)place, HUGE_PAGE_SIZE);
         os_prefault_huge((void *)place, bytes);
         struct region *region = region_find(region_key(block));
         if (region)

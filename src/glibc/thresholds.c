@@ -9,7 +9,7 @@
 /* mallopt's parameters, which musl's headers lack. */
 enum { TRIM_THRESHOLD = -1, TOP_PAD = -2, MMAP_THRESHOLD = -3, MMAP_MAX = -4 };
 
-/* Relaxed atomics. Threads that race leave a threshold that is only less apt. */
+/* Relaxed atomics. Threads that race leave a mapping threshold that is only less apt. */
 static size_t learned = LEAST_MAPPED, trim_override, tuned_trim;
 static bool is_tuned, has_tuned_trim;
 
@@ -26,10 +26,25 @@ static size_t usual_trim(void)
     return PEEK(has_tuned_trim) ? PEEK(tuned_trim) : mapping > LEAST_MAPPED ? 2 * mapping : mapping;
 }
 
+static size_t wanted_trim(void)
+{
+    return PEEK(trim_override) ?: usual_trim();
+}
+
+/* Another thread may set a newer value while we wait for glibc's lock, which also orders the reads.
+ */
+static void set_trim(void)
+{
+    size_t bytes;
+    do
+        set(TRIM_THRESHOLD, bytes = wanted_trim());
+    while (bytes != wanted_trim());
+}
+
 void thresholds_override_trim(size_t bytes)
 {
     POKE(trim_override, bytes);
-    set(TRIM_THRESHOLD, bytes ?: usual_trim());
+    set_trim();
 }
 
 void thresholds_override_mapping(size_t size)
@@ -45,7 +60,7 @@ void thresholds_note_unmapped(size_t size)
         return;
     POKE(learned, size);
     thresholds_override_mapping(0);
-    set(TRIM_THRESHOLD, PEEK(trim_override) ?: usual_trim());
+    set_trim();
 }
 
 bool thresholds_would_reuse(size_t size)

@@ -59,7 +59,7 @@ void tops_free(struct region *region, void *block, bool sorts)
 
 static void free_handles(void)
 {
-    for (struct region *region = region_newest(); region; region = region->older)
+    EACH_REGION(region)
         swap_handle(region, NULL);
 }
 

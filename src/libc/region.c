@@ -4,12 +4,26 @@
 
 struct region_totals region_totals CACHE_ALIGNED;
 
-/* The releases that publish a record pair with the acquires that read these. */
-static struct region *buckets[64], *newest;
+/* The release that publishes a record pairs with the acquires that read these. */
+static struct region *buckets[64];
 
-struct region *region_newest(void)
+/* While the totals may lag behind the parts, for a signal handler that forks. */
+static THREAD_LOCAL bool is_counting;
+
+static void note_counting(bool value)
 {
-    return __atomic_load_n(&newest, __ATOMIC_ACQUIRE);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    POKE(is_counting, value);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+struct region *region_after(const struct region *region)
+{
+    struct region *next = region ? region->next_in_bucket : NULL;
+    size_t bucket = region ? region->key % COUNT_OF(buckets) + 1 : 0;
+    for (; !next && bucket < COUNT_OF(buckets); bucket++)
+        next = __atomic_load_n(&buckets[bucket], __ATOMIC_ACQUIRE);
+    return next;
 }
 
 static struct region *search(struct region *region, uintptr_t key)
@@ -36,11 +50,6 @@ struct region *region_find(uintptr_t key)
         made->next_in_bucket = first;
     } while (!__atomic_compare_exchange_n(bucket, &first, made, false, __ATOMIC_ACQ_REL,
                                           __ATOMIC_ACQUIRE));
-    struct region *older = region_newest();
-    do
-        made->older = older;
-    while (!__atomic_compare_exchange_n(&newest, &older, made, false, __ATOMIC_ACQ_REL,
-                                        __ATOMIC_ACQUIRE));
     return made;
 }
 
@@ -78,6 +87,7 @@ static size_t unpin(struct region *region, size_t blocks)
 
 size_t region_count(struct region *region, struct region_change change, uintptr_t sample)
 {
+    note_counting(true);
     ATOMIC_ADD(region_totals.counts.live, (size_t)change.bytes);
     size_t live = not_negative(ATOMIC_ADD(region->counts.live, (size_t)change.bytes));
     size_t blocks = not_negative(ATOMIC_ADD(region->blocks, (size_t)change.blocks));
@@ -93,6 +103,7 @@ size_t region_count(struct region *region, struct region_change change, uintptr_
     SET_COUNT(region, touched, touched);
     SET_COUNT(region, pinned, pinned);
     SET_COUNT(region, visits, min_size(holes, (max_size(span, touched) - live) / os_page_size));
+    note_counting(false);
     if (grown)
         ATOMIC_ADD(region_totals.grown, grown);
     return grown;
@@ -101,7 +112,8 @@ size_t region_count(struct region *region, struct region_change change, uintptr_
 /* A hole keeps the parts of pages at its two ends, which make one page on average. */
 void region_note_trim(void)
 {
-    for (struct region *region = region_newest(); region; region = region->older) {
+    note_counting(true);
+    EACH_REGION(region) {
         size_t idle = region_idle(&region->counts), unused = idle + PEEK(region->counts.pinned);
         size_t pinned = min_size(unused, PEEK(region->holes) * os_page_size);
         SET_COUNT(region, touched, not_negative(PEEK(region->counts.live)));
@@ -111,12 +123,30 @@ void region_note_trim(void)
         ATOMIC_ADD(region_totals.trimmed, idle);
         ATOMIC_ADD(region_totals.given_back, unused - pinned);
     }
+    note_counting(false);
 }
 
 size_t region_faulted_ahead(void)
 {
     size_t bytes = 0;
-    for (struct region *region = region_newest(); region; region = region->older)
+    EACH_REGION(region)
         bytes += excess(PEEK(region->faulted), PEEK(region->high));
     return bytes;
+}
+
+void region_after_fork_in_child(void)
+{
+    if (is_counting)
+        return;
+    struct region_counts sum = {0};
+    EACH_REGION(region) {
+        sum.live += PEEK(region->counts.live);
+        sum.touched += PEEK(region->counts.touched);
+        sum.pinned += PEEK(region->counts.pinned);
+        sum.visits += PEEK(region->counts.visits);
+    }
+    POKE(region_totals.counts.live, sum.live);
+    POKE(region_totals.counts.touched, sum.touched);
+    POKE(region_totals.counts.pinned, sum.pinned);
+    POKE(region_totals.counts.visits, sum.visits);
 }

@@ -16,9 +16,9 @@ struct region_counts {
 };
 
 struct region {
-    struct region *next_in_bucket, *older; /* fixed */
-    uintptr_t key;                         /* fixed: see region_key */
-    void *handle;                          /* see glibc/tops.h */
+    struct region *next_in_bucket; /* fixed */
+    uintptr_t key;                 /* fixed: see region_key */
+    void *handle;                  /* see glibc/tops.h */
     struct region_counts counts CACHE_ALIGNED;
     size_t blocks, holes; /* the second is an upper bound */
     size_t pins;          /* the fewest blocks since the last trim */
@@ -41,8 +41,10 @@ extern HIDDEN struct region_totals {
 
 /* Makes the record if it is new. NULL if there is no memory for it. */
 struct region *region_find(uintptr_t key);
-/* Following older leads through all of them. */
-struct region *region_newest(void);
+/* Leads from NULL through all of them, and back to NULL. */
+struct region *region_after(const struct region *region);
+
+#define EACH_REGION(region) for (struct region *region = NULL; (region = region_after(region));)
 
 /* sample is the end of a block that is part of the change, or 0. Returns how much it has grown. */
 size_t region_count(struct region *region, struct region_change change, uintptr_t sample);
@@ -50,6 +52,8 @@ size_t region_count(struct region *region, struct region_change change, uintptr_
 void region_note_trim(void);
 /* The bytes that were faulted in ahead and that no block has reached. They are in no count. */
 size_t region_faulted_ahead(void);
+/* Makes the totals the sums again, where a lost thread had changed only one of the two. */
+void region_after_fork_in_child(void);
 
 ALWAYS_INLINE size_t not_negative(size_t wrapping)
 {

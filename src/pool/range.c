@@ -198,14 +198,14 @@ bool range_purge(void *start, size_t size, size_t resident)
         os_split_huge(start, os_page_size);
     ATOMIC_ADD(range_figures.resident, -resident);
     ATOMIC_ADD(range_figures.given_back, resident);
-    return os_purge(start, size);
+    return os_purge_heap(start, size);
 }
 
 /* The tag changes first: once unmapped, these addresses may hold a block of libc's. */
 static void unmap(size_t first, size_t count)
 {
     retag(first, count, TAG_UNMAPPED);
-    if (os_unmap(range_address(first), count * CHUNK_SIZE))
+    if (os_unmap_heap(range_address(first), count * CHUNK_SIZE))
         ATOMIC_ADD(range_figures.mapped, -(count * CHUNK_SIZE));
     else
         retag(first, count, TAG_CLEAN);

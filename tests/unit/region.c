@@ -152,7 +152,7 @@ UNIT(racing_threads_make_one_record_a_region_and_keep_the_totals_exact)
         pthread_join(threads[i], NULL);
     struct region_counts sum = {0};
     size_t records = 0;
-    for (region = region_newest(); region; region = region->older, records++) {
+    for (region = NULL; (region = region_after(region)); records++) {
         assert_ptr_equal(region_find(region->key), region);
         sum.live += region->counts.live;
         sum.touched += region->counts.touched;

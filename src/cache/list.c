@@ -65,11 +65,11 @@ static void grow(struct thread *thread, struct sgipool_list *list, size_t capaci
 {
     if (capacity <= list->capacity)
         return;
-    size_t bytes = excess(share(), thread->charged) / (SHARE_FACTOR + 1);
-    if (bytes >= list->size)
-        set_capacity(thread, list,
-                     min_size(min_size(capacity, greatest_capacity(list)),
-                              list->capacity + bytes / list->size));
+    size_t allowed = excess(share(), thread->charged) / (SHARE_FACTOR + 1) / list->size;
+    if (allowed)
+        set_capacity(
+            thread, list,
+            min_size(min_size(capacity, greatest_capacity(list)), list->capacity + allowed));
 }
 
 void list_start(struct thread *thread, size_t id)

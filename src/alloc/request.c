@@ -145,7 +145,8 @@ static NOINLINE void *from_shelf(struct request *request)
     if (block)
         return reuse(request, block);
     size_t size = request->is_exact ? request->size : large_note_miss(request->size);
-    if (large_is_resized(size) || request->alignment > os_page_size)
+    if (PEEK(shelf_avoids_mapping[list_for_libc_request(size)]) ||
+        request->alignment > os_page_size)
         return obtain(request, size);
     if (request_may_grow(size) && (smaller = large_take_smaller(thread, size)) &&
         !(block = ledger_resize(&thread->ledger, smaller, size)))

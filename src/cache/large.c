@@ -4,9 +4,6 @@
 #include "glibc/thresholds.h"
 #include "misuse/fault.h"
 
-/* Each lasts while its class is wanted. */
-static bool is_resized[LIBC_CLASS_END];
-
 static void *take(struct thread *thread, size_t id)
 {
     struct shelf_batch batch =
@@ -37,7 +34,7 @@ size_t large_note_miss(size_t size)
         return size;
     if (!shelf_wants(id)) {
         POKE(shelf_demand[id], SHELF_WANTED);
-        POKE(is_resized[id], false);
+        POKE(shelf_avoids_mapping[id], false);
     }
     return list_block_size(id);
 }
@@ -65,12 +62,7 @@ static size_t class_of(const void *block, size_t usable)
 void large_note_resize(const void *block, size_t usable)
 {
     if (libc.kind == LIBC_GLIBC && usable > GREATEST_LISTED && !ledger_has_header(block))
-        POKE(is_resized[class_of(block, usable)], true);
-}
-
-bool large_is_resized(size_t size)
-{
-    return PEEK(is_resized[list_for_libc_request(size)]);
+        POKE(shelf_avoids_mapping[class_of(block, usable)], true);
 }
 
 /* Only a class that may have this very block on the shelf is a reason to read the block. */

@@ -9,10 +9,7 @@ void *large_take(struct thread *thread, size_t size);
 size_t large_note_miss(size_t size);
 /* The largest block that is too small for the request, for libc to widen; or NULL. */
 void *large_take_smaller(struct thread *thread, size_t size);
-/* For a block that libc is about to resize. It will not return to its class, so a mapping would be
- * faulted in anew for each request. */
+/* For a block that libc is about to resize. It will not return to its class. */
 void large_note_resize(const void *block, size_t usable);
-/* Whether that has happened to this request's class, which a heap then serves better. */
-bool large_is_resized(size_t size);
 /* Frees a live block. */
 void large_free(struct thread *thread, void *block, size_t usable);

@@ -14,6 +14,7 @@ struct rack racks[SHARD_COUNT] BULKY;
 
 uint8_t shelf_demand[LIBC_CLASS_END] CACHE_ALIGNED;
 uint32_t shelf_stocked[LIBC_CLASS_END] CACHE_ALIGNED;
+bool shelf_avoids_mapping[LIBC_CLASS_END];
 bool shelf_shares_large, shelf_has_grown;
 
 _Static_assert(SHARD_COUNT <= 32 && GREATEST_CAPACITY < UINT16_MAX, "racks and counts must fit");
@@ -170,9 +171,12 @@ bool shelf_drain(struct ledger_batch *ledger)
     return false;
 }
 
-void shelf_evict(struct ledger_batch *ledger, size_t bytes)
+void shelf_evict(struct ledger_batch *ledger, size_t bytes, bool for_arena)
 {
     for (size_t id = LIBC_CLASS_END; bytes && id-- > LIBC_LIST_END;)
-        while (bytes && release_batch(ledger, id))
+        while (bytes && release_batch(ledger, id)) {
             bytes = excess(bytes, list_block_size(id));
+            if (for_arena)
+                POKE(shelf_avoids_mapping[id], true);
+        }
 }

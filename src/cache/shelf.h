@@ -34,6 +34,9 @@ extern HIDDEN uint32_t shelf_stocked[LIBC_CLASS_END]; /* a bit for each rack tha
 /* Whether large classes can be wanted. Until threads have to share them, the arena that a large
  * block came from reuses it better, since it can split and merge. decay.c sets it. */
 extern HIDDEN bool shelf_shares_large;
+/* Whether a mapping of the class has been resized, or has made way for an arena, since the class
+ * became wanted. The next would be faulted in anew, where an arena reuses its pages. */
+extern HIDDEN bool shelf_avoids_mapping[LIBC_CLASS_END];
 /* Set when it holds notably more than shelf_read last saw. */
 extern HIDDEN bool shelf_has_grown;
 
@@ -51,7 +54,7 @@ void shelf_close(size_t end, bool only_unused);
 /* Frees a bounded step of the blocks that are not wanted. Returns whether more may be left. */
 bool shelf_drain(struct ledger_batch *ledger);
 /* Frees about this many bytes of large blocks, the largest first. */
-void shelf_evict(struct ledger_batch *ledger, size_t bytes);
+void shelf_evict(struct ledger_batch *ledger, size_t bytes, bool for_arena);
 
 ALWAYS_INLINE bool shelf_wants(size_t id)
 {

@@ -260,7 +260,7 @@ static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, siz
     struct account *account = &state.accounts[LIBC];
     size_t before = PEEK(ledger_elsewhere.unmapped);
     if (growth != IN_MAPPINGS || now >= account->paid_at)
-        shelf_evict(&state.ledger, crowding(heaps));
+        shelf_evict(&state.ledger, crowding(heaps), growth == IN_ARENA && libc.kind == LIBC_GLIBC);
     account->lost_late += growth == IN_MAPPINGS ? PEEK(ledger_elsewhere.unmapped) - before : 0;
     refresh(heaps);
     if (!crowding(heaps) || state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)

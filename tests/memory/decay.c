@@ -535,3 +535,15 @@ SCENARIO(buffers_aligned_beyond_a_page_stop_faulting)
     }
     CHECK(faults() - before < 100);
 }
+
+SCENARIO(buffers_that_alternate_with_small_blocks_stop_faulting)
+{
+    share_buffers();
+    long before = 0;
+    for (int round = 0; round < 30; round++) {
+        before = round == 10 ? faults() : before;
+        fill_and_drain(100000, 3 * size);
+        free(OPAQUE(memset(malloc(3 * size), 1, 3 * size)));
+    }
+    CHECK(faults() - before < 100);
+}

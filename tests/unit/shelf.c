@@ -299,10 +299,10 @@ UNIT(eviction_takes_the_largest_and_spares_the_listed)
     stock(own, MEDIUM, 1);
     for (size_t size = 2 * MIB; size <= 8 * MIB; size *= 2)
         stock(others, list_for_libc_request(size), 1);
-    shelf_evict(&own->ledger, 9 * MIB);
+    shelf_evict(&own->ledger, 9 * MIB, false);
     assert_int_equal(frees, 2);
     assert_in_range(shelf_read().large, 2 * MIB, 2 * MIB + 8 * KIB);
-    shelf_evict(&own->ledger, SIZE_MAX);
+    shelf_evict(&own->ledger, SIZE_MAX, false);
     assert_true(!shelf_read().large && shelf_read().now == bytes_of(MEDIUM, 1));
 }
 
@@ -375,7 +375,7 @@ UNIT(no_block_is_lost_or_doubled_in_random_use)
             shelf_close(id + 1, choice % 2);
             shelf_drain(&thread->ledger);
         } else {
-            shelf_evict(&thread->ledger, pick(&seed, 8 * MIB));
+            shelf_evict(&thread->ledger, pick(&seed, 8 * MIB), false);
         }
         assert_heap_valid();
     }

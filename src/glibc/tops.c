@@ -42,14 +42,14 @@ bool tops_are_held(void)
     return thresholds_are_tuned() ? thresholds_tuned_trim() > 2 * LEAST_MAPPED : PEEK(is_held);
 }
 
-void tops_free(struct region *region, void *block, bool sorts)
+void tops_free(struct region *region, void *block)
 {
     if (header_word(block) & IN_THREAD_ARENA && !PEEK(region->handle) && tops_are_held()) {
         if (header_size(block) > 2 * HANDLE_SIZE)
             block = resize(block, HANDLE_SIZE);
         sgipool_set_next(block, seal_secret, NULL, LEAST_BLOCK);
         swap_handle(region, block);
-    } else if (sorts && header_size(block) < LEAST_LARGE_HOLE) {
+    } else if (header_size(block) < LEAST_LARGE_HOLE) {
         free_noticeably(block);
     } else {
         header_mark_freed(block);

@@ -165,11 +165,10 @@ static NOINLINE void settle_release(struct ledger_batch *batch, struct ledger_en
                                     struct item item)
 {
     batch->has_freed = true;
-    bool has_holes = entry->change.holes >= BATCH_FREES / 4;
     struct region *region = region_find(item.key);
     settle(batch, entry, 0);
     if (region && header_is_live(item.block) && libc_depth == 0)
-        tops_free(region, item.block, has_holes);
+        tops_free(region, item.block);
     else
         libc_free(item.block);
 }

@@ -3,7 +3,8 @@
  *
  * 1. A heap keeps an allowance of idle memory for good.
  * 2. More goes back at once, as far as that is cheap.
- * 3. A heap that has faulted back what it gave waits: only what stays idle for the delay goes.
+ * 3. A heap that has faulted back what it gave waits with twice that much: it goes only when
+ *    it has been idle for the delay.
  * 4. If that too is faulted back, nothing goes until enough time has passed to pay for it.
  * 5. Before the process passes its peak, idle memory that cannot serve the growth goes. */
 #include "decay/decay.h"
@@ -27,7 +28,7 @@ enum {
     ALLOWANCE_DIVISOR = 8, /* the allowance adds this share of what is in use */
     LIST_DIVISOR = 16,     /* and the lists' budget this one */
     LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
-    REGAINED_DIVISOR = 8,  /* a heap waits once it has faulted back this share of what it gave */
+    CLAIM_FACTOR = 2,      /* rule 3 covers this many times what was faulted back */
     TICKS = 4,             /* in one delay */
     LEAST_REVIEW_MS = 100,
     /* Costs, and the time that must pass to pay for them. */
@@ -56,7 +57,6 @@ struct account {
     /* These are forgotten at forget_at. */
     size_t lost, regained;
     size_t lost_late; /* the part of lost that had been waited for, and is not regained yet */
-    bool is_waiting;
     uint64_t forget_at;
 };
 
@@ -66,7 +66,7 @@ struct account {
 static struct {
     struct lock lock;
     uint64_t deadline; /* of the clock's next tick */
-    uint64_t reviews, review_at, crowded_until;
+    uint64_t reviews, review_at;
     size_t shelved, mapped_grown; /* as last seen */
     size_t most_needed;
     bool is_draining;
@@ -123,12 +123,17 @@ static size_t surplus(const struct heap *heap, size_t idle)
                   BASE_ALLOWANCE + in_use(heap) / ALLOWANCE_DIVISOR + thresholds_tuned_trim());
 }
 
+/* What rule 3 does not cover of these idle bytes. */
+static size_t unclaimed(const struct heap heaps[SIDES], enum side side, size_t idle)
+{
+    return surplus(&heaps[side], excess(idle, PEEK(state.accounts[side].regained) * CLAIM_FACTOR));
+}
+
 /* Rule 2. */
 static size_t due_at_once(const struct heap heaps[SIDES], enum side side)
 {
-    if (!settings.purge_delay)
-        return surplus(&heaps[side], heaps[side].idle);
-    return PEEK(state.accounts[side].is_waiting) ? 0 : surplus(&heaps[side], heaps[side].cheap);
+    return settings.purge_delay ? unclaimed(heaps, side, heaps[side].cheap)
+                                : surplus(&heaps[side], heaps[side].idle);
 }
 
 /* Moves a time on by as long as pays for this cost. */
@@ -151,16 +156,14 @@ static size_t note_movements(const struct heap *heap, struct account *account, u
     account->given = heap->given;
     bool has_surplus = surplus(heap, heap->idle);
     if (now >= max_size(account->forget_at, account->paid_at) && !has_surplus) {
-        account->lost = account->regained = account->lost_late = 0;
-        POKE(account->is_waiting, false);
+        account->lost = account->lost_late = 0;
+        POKE(account->regained, 0);
     }
     size_t regained = min_size(grew, account->lost - account->regained);
     size_t late = min_size(grew, account->lost_late);
     account->lost += gave;
-    account->regained += regained;
+    POKE(account->regained, account->regained + regained);
     account->lost_late -= late;
-    if (regained && account->regained >= account->lost / REGAINED_DIVISOR)
-        POKE(account->is_waiting, true);
     charge(&account->paid_at, refault_ns(late), now);
     charge(&account->forget_at, refault_ns(gave), now);
     if (gave || regained || has_surplus)
@@ -185,7 +188,8 @@ static void find_unused(const struct heap *heap, struct account *account, uint64
         unused = min_size(unused, account->least[age]);
     }
     POKE(account->least[0], heap->idle - shelved);
-    size_t due = now >= account->paid_at ? surplus(heap, unused) : 0;
+    size_t due =
+        now >= account->paid_at && surplus(heap, unused) ? unused - thresholds_tuned_trim() : 0;
     for (size_t age = 1; due && age <= TICKS; age++)
         account->least[age] -= due;
     POKE(account->due, max_size(account->due, due));
@@ -251,7 +255,7 @@ static size_t own_listed(void)
 }
 
 /* What has grown decides which idle memory is of no use to it. */
-enum growth { IN_POOL, IN_MAPPINGS, IN_ARENA };
+enum growth { IN_POOL, IN_MAPPINGS, IN_ONLY_ARENA, BESIDE_ARENAS };
 
 /* Rule 5 for the shelf. Returns whether it has freed blocks of the arenas. */
 static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, size_t grown,
@@ -263,7 +267,9 @@ static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, siz
         shelf_evict(&state.ledger, crowding(heaps), growth == IN_ARENA && libc.kind == LIBC_GLIBC);
     account->lost_late += growth == IN_MAPPINGS ? PEEK(ledger_elsewhere.unmapped) - before : 0;
     refresh(heaps);
-    if (!crowding(heaps) || state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)
+    size_t stranded = growth == BESIDE_ARENAS ? region_idle(&region_totals.counts) : 0;
+    if (crowding(heaps) <= stranded ||
+        state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)
         return false;
     close_shelf(LIBC_LIST_END, false);
     if (thread_current())
@@ -280,18 +286,18 @@ static void make_room(struct heap heaps[SIDES], enum growth growth, size_t grown
     while (growth != IN_POOL && crowding(heaps) &&
            pool_purge(crowding(heaps) + BASE_ALLOWANCE / 2, true))
         read_heaps(heaps);
-    if (!crowding(heaps) || (make_room_on_shelf(heaps, growth, grown, now) && growth == IN_ARENA) ||
-        !crowding(heaps) || region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
+    if (!crowding(heaps))
         return;
-    bool has_other_arenas = PEEK(shards_used) > 1;
-    if (growth == IN_ARENA && has_other_arenas)
+    bool has_freed = make_room_on_shelf(heaps, growth, grown, now);
+    if (growth == IN_ONLY_ARENA || (growth == BESIDE_ARENAS && has_freed) || !crowding(heaps) ||
+        region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
+        return;
+    if (growth == BESIDE_ARENAS)
         POKE(shelf_shares_large, true);
-    if (growth != IN_ARENA && heaps[LIBC].cheap)
+    if (growth == IN_POOL && heaps[LIBC].cheap)
         ledger_trim(0);
     else if (now >= state.accounts[LIBC].paid_at)
         trim_late(now);
-    else if (growth != IN_ARENA || has_other_arenas)
-        state.crowded_until = state.accounts[LIBC].paid_at;
 }
 
 static bool give_from_pool(const struct heap heaps[SIDES])
@@ -299,7 +305,7 @@ static bool give_from_pool(const struct heap heaps[SIDES])
     struct account *account = &state.accounts[POOL];
     size_t due = min_size(account->due, heaps[POOL].idle), bytes = due ?: due_at_once(heaps, POOL);
     size_t gone = bytes ? pool_purge(bytes, due || !settings.purge_delay) : 0;
-    account->lost_late += due && account->is_waiting ? gone : 0;
+    account->lost_late += due && account->regained ? gone : 0;
     POKE(account->due, gone ? excess(due, gone) : 0);
     return gone && gone < bytes;
 }
@@ -314,7 +320,7 @@ static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, uint64_t
     if (state.is_draining) {
         size_t before = PEEK(ledger_elsewhere.unmapped);
         POKE(state.is_draining, shelf_drain(&state.ledger));
-        account->lost_late += account->is_waiting ? PEEK(ledger_elsewhere.unmapped) - before : 0;
+        account->lost_late += account->regained ? PEEK(ledger_elsewhere.unmapped) - before : 0;
         refresh(heaps);
     }
     if (state.is_draining && !(heaps[LIBC].cheap && region_idle(&region_totals.counts) > LONG_TRIM))
@@ -327,13 +333,6 @@ static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, uint64_t
     return state.is_draining;
 }
 
-/* Where rule 2 or 5 would trim but may not, glibc gets to shorten its heaps as it does alone. */
-static bool should_hold_tops(const struct heap heaps[SIDES], uint64_t now)
-{
-    return now >= state.crowded_until &&
-           (state.accounts[LIBC].is_waiting || !surplus(&heaps[LIBC], heaps[LIBC].idle));
-}
-
 static void follow_growth(struct heap heaps[SIDES], uint64_t now)
 {
     size_t pool_grew = note_movements(&heaps[POOL], &state.accounts[POOL], now);
@@ -344,7 +343,10 @@ static void follow_growth(struct heap heaps[SIDES], uint64_t now)
     if (needed > state.most_needed)
         state.most_needed = max_size(state.most_needed, excess(needed, own_listed()));
     set_list_budget(needed);
-    enum growth growth = pool_grew > libc_grew ? IN_POOL : mapped ? IN_MAPPINGS : IN_ARENA;
+    enum growth growth = pool_grew > libc_grew   ? IN_POOL
+                         : mapped                ? IN_MAPPINGS
+                         : PEEK(shards_used) > 1 ? BESIDE_ARENAS
+                                                 : IN_ONLY_ARENA;
     if (pool_grew || libc_grew)
         make_room(heaps, growth, pool_grew + libc_grew, now);
     read_heaps(heaps);
@@ -369,7 +371,8 @@ static bool step(uint64_t now)
     read_heaps(heaps);
     for (enum side side = 0; side < SIDES; side++)
         note_movements(&heaps[side], &state.accounts[side], now);
-    tops_hold(should_hold_tops(heaps, now));
+    /* Where rule 2 finds a trim too dear, glibc gets to shorten its heaps as it does alone. */
+    tops_hold(!unclaimed(heaps, LIBC, heaps[LIBC].idle));
     return more;
 }
 
@@ -378,8 +381,8 @@ static bool has_work(const struct heap heaps[SIDES], uint64_t now)
     const struct account *pool = &state.accounts[POOL], *in_libc = &state.accounts[LIBC];
     size_t grown = excess(heaps[POOL].grown, PEEK(pool->grown)) +
                    excess(heaps[LIBC].grown, PEEK(in_libc->grown));
-    bool must_let_go = !PEEK(in_libc->is_waiting) && surplus(&heaps[LIBC], heaps[LIBC].idle) &&
-                       !thresholds_are_tuned() && tops_are_held();
+    bool must_let_go =
+        unclaimed(heaps, LIBC, heaps[LIBC].idle) && !thresholds_are_tuned() && tops_are_held();
     return now >= PEEK(state.deadline) || grown >= LEAST_GROWTH || PEEK(shelf_has_grown) ||
            PEEK(range_figures.was_refused) || PEEK(state.is_draining) || PEEK(pool->due) ||
            due_at_once(heaps, POOL) || due_at_once(heaps, LIBC) || must_let_go;

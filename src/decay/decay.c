@@ -264,7 +264,8 @@ static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, siz
     struct account *account = &state.accounts[LIBC];
     size_t before = PEEK(ledger_elsewhere.unmapped);
     if (growth != IN_MAPPINGS || now >= account->paid_at)
-        shelf_evict(&state.ledger, crowding(heaps), growth == IN_ARENA && libc.kind == LIBC_GLIBC);
+        shelf_evict(&state.ledger, crowding(heaps),
+                    growth >= IN_ONLY_ARENA && libc.kind == LIBC_GLIBC);
     account->lost_late += growth == IN_MAPPINGS ? PEEK(ledger_elsewhere.unmapped) - before : 0;
     refresh(heaps);
     size_t stranded = growth == BESIDE_ARENAS ? region_idle(&region_totals.counts) : 0;
@@ -294,7 +295,9 @@ static void make_room(struct heap heaps[SIDES], enum growth growth, size_t grown
         return;
     if (growth == BESIDE_ARENAS)
         POKE(shelf_shares_large, true);
-    if (growth == IN_POOL && heaps[LIBC].cheap)
+    bool is_own_kind =
+        growth == BESIDE_ARENAS || (growth == IN_MAPPINGS && !PEEK(shelf_shares_large));
+    if (!is_own_kind && heaps[LIBC].cheap)
         ledger_trim(0);
     else if (now >= state.accounts[LIBC].paid_at)
         trim_late(now);

@@ -1,5 +1,6 @@
 #include "cache/large.h"
 
+#include "base/settings.h"
 #include "cache/shelf.h"
 #include "glibc/thresholds.h"
 #include "misuse/fault.h"
@@ -16,10 +17,11 @@ static void *take(struct thread *thread, size_t id)
     return batch.first;
 }
 
+/* A limit counts all of a block. */
 void *large_take(struct thread *thread, size_t size)
 {
     size_t least = list_for_libc_request(size);
-    size_t end = min_size(least + CLASSES_IN_DOUBLING, LIBC_CLASS_END);
+    size_t end = min_size(least + (settings.limit ? 2 : CLASSES_IN_DOUBLING), LIBC_CLASS_END);
     void *block = NULL;
     for (size_t id = least; !block && id < end; id++)
         block = take(thread, id);

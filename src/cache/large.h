@@ -3,7 +3,7 @@
 
 #include "cache/thread.h"
 
-/* The best fit, if one is at most twice as large. */
+/* The best fit, if one is at most twice as large; or under a limit, an eighth larger. */
 void *large_take(struct thread *thread, size_t size);
 /* For a request that found none. Returns the size to ask libc for. */
 size_t large_note_miss(size_t size);

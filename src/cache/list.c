@@ -264,7 +264,8 @@ void list_review(struct thread *thread)
     bool has_too_much = thread->charged > share();
     EACH_LIST(thread, id) {
         struct sgipool_list *list = &thread->cache.lists[id];
-        if (earned_capacity(list) < list->capacity / 2U + 1)
+        if (earned_capacity(list) < list->capacity / 2U + 1 ||
+            (!is_pooled(id) && !ledger_may_keep()))
             reset(thread, id);
         else if (has_too_much && list->capacity > least_capacity(id))
             flush(thread, id, list->capacity / 2);

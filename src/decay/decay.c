@@ -18,6 +18,7 @@
 #include "glibc/tops.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #define BASE_ALLOWANCE (2 * MIB)
 #define BASE_LIST_BUDGET (8 * MIB)
@@ -29,6 +30,7 @@ enum {
     LIST_DIVISOR = 16,     /* and the lists' budget this one */
     LIMIT_DIVISOR = 32,    /* but they get no more than this share of a limit */
     CLAIM_FACTOR = 2,      /* rule 3 covers this many times what was faulted back */
+    CRAMPED_DIVISOR = 8,   /* see watch_addresses */
     TICKS = 4,             /* in one delay */
     LEAST_REVIEW_MS = 100,
     /* Costs, and the time that must pass to pay for them. */
@@ -78,6 +80,7 @@ static struct {
  * never true without the lock, since a signal handler may fork at any point. */
 static THREAD_LOCAL volatile bool is_inside, has_lock;
 static THREAD_LOCAL uint64_t reviewed;
+static size_t address_limit = SIZE_MAX;
 
 static uint64_t delay(void)
 {
@@ -336,6 +339,17 @@ static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, uint64_t
     return state.is_draining;
 }
 
+/* One kept block can pin all the addresses of a heap, which count towards RLIMIT_AS and
+ * RLIMIT_DATA. So once those matter, libc is left to manage its own blocks. */
+static void watch_addresses(size_t needed)
+{
+    if (needed <= PEEK(address_limit) / CRAMPED_DIVISOR || PEEK(ledger_is_cramped))
+        return;
+    POKE(ledger_is_cramped, true);
+    close_shelf(LIBC_CLASS_END, false);
+    POKE(state.reviews, state.reviews + 1);
+}
+
 static void follow_growth(struct heap heaps[SIDES], uint64_t now)
 {
     size_t pool_grew = note_movements(&heaps[POOL], &state.accounts[POOL], now);
@@ -346,6 +360,7 @@ static void follow_growth(struct heap heaps[SIDES], uint64_t now)
     if (needed > state.most_needed)
         state.most_needed = max_size(state.most_needed, excess(needed, own_listed()));
     set_list_budget(needed);
+    watch_addresses(needed);
     enum growth growth = pool_grew > libc_grew   ? IN_POOL
                          : mapped                ? IN_MAPPINGS
                          : PEEK(shards_used) > 1 ? BESIDE_ARENAS
@@ -375,7 +390,7 @@ static bool step(uint64_t now)
     for (enum side side = 0; side < SIDES; side++)
         note_movements(&heaps[side], &state.accounts[side], now);
     /* Where rule 2 finds a trim too dear, glibc gets to shorten its heaps as it does alone. */
-    tops_hold(!unclaimed(heaps, LIBC, heaps[LIBC].idle));
+    tops_hold(!PEEK(ledger_is_cramped) && !unclaimed(heaps, LIBC, heaps[LIBC].idle));
     return more;
 }
 
@@ -470,8 +485,17 @@ void decay_reclaim(size_t request)
                                                           : TRIM_NOTHING);
 }
 
+void decay_read_resource_limits(void)
+{
+    struct rlimit addresses = {RLIM_INFINITY, 0}, data = addresses;
+    os_syscall(SYS_prlimit64, 0, RLIMIT_AS, NULL, &addresses);
+    os_syscall(SYS_prlimit64, 0, RLIMIT_DATA, NULL, &data);
+    POKE(address_limit, min_size(addresses.rlim_cur, data.rlim_cur));
+}
+
 void decay_start(void)
 {
+    decay_read_resource_limits();
     if (settings.purge_delay == PURGE_NEVER)
         thresholds_never_trim();
     set_list_budget(0);

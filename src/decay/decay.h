@@ -5,6 +5,8 @@
 #include "base/compiler.h"
 
 void decay_start(void);
+/* Start-up calls it, and so must whatever changes RLIMIT_AS or RLIMIT_DATA. */
+void decay_read_resource_limits(void);
 void decay_after_fork_in_child(void);
 
 enum decay_outlook {

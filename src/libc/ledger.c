@@ -15,7 +15,7 @@ enum {
     BATCH_FREES = 512,
 };
 
-bool ledger_perturbs;
+bool ledger_perturbs, ledger_is_cramped;
 struct ledger_elsewhere ledger_elsewhere CACHE_ALIGNED;
 static size_t batch_bytes = PRECISE_BATCH_BYTES;
 

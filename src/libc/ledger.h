@@ -35,6 +35,8 @@ struct ledger_batch {
 
 /* Whether glibc has been asked to scribble on blocks, which is no use unless it sees them. */
 extern HIDDEN bool ledger_perturbs;
+/* Whether addresses are scarce. decay.c sets it. */
+extern HIDDEN bool ledger_is_cramped;
 
 /* In bytes, of blocks outside the regions: those mapped alone, or another allocator's. */
 extern HIDDEN struct ledger_elsewhere {
@@ -65,7 +67,7 @@ ptrdiff_t ledger_pending(const struct ledger_batch *batch);
 /* Whether freed blocks may be kept for reuse. */
 ALWAYS_INLINE bool ledger_may_keep(void)
 {
-    return libc.kind >= LIBC_OWN && !PEEK(ledger_perturbs);
+    return libc.kind >= LIBC_OWN && !PEEK(ledger_perturbs) && !PEEK(ledger_is_cramped);
 }
 
 /* Whether the block is known to be part of one of glibc's heaps. */

@@ -28,6 +28,31 @@ SCENARIO(sizes_take_turns_under_a_limit)
     }
 }
 
+/* Argument: the resource to limit now, if it is not limited already. */
+SCENARIO(a_reused_heap_leaves_its_addresses_to_the_program)
+{
+    static void *blocks[LIMIT / 5000 * 2 / 3];
+    CHECK(!arguments[0] || setrlimit(number_argument(0), &(struct rlimit){LIMIT, LIMIT}) == 0);
+    for (int round = 0; round < 4; round++) {
+        for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
+            CHECK(blocks[i] = malloc(5000));
+        for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
+            free(blocks[i]);
+    }
+    void *own = mmap(NULL, LIMIT / 2, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(own != MAP_FAILED && munmap(own, LIMIT / 2) == 0);
+    CHECK(realloc(OPAQUE(malloc(MIB)), LIMIT / 4 * 3));
+}
+
+SCENARIO(resource_limits_work_as_libcs)
+{
+    struct rlimit wanted = {50, 60}, old, seen;
+    CHECK(getrlimit(RLIMIT_NOFILE, &seen) == 0 && prlimit(0, RLIMIT_NOFILE, &wanted, &old) == 0);
+    CHECK(old.rlim_cur == seen.rlim_cur && getrlimit(RLIMIT_NOFILE, &seen) == 0);
+    CHECK(seen.rlim_cur == 50 && seen.rlim_max == 60);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){2, 1}) == -1 && errno == EINVAL);
+}
+
 SCENARIO(the_range_cannot_grow)
 {
     char *end = (char *)(((uintptr_t)malloc(64) | (MIB - 1)) + 1);

@@ -53,6 +53,17 @@ def test_resource_limits(kind, late):
         assert done.stderr == ""
 
 
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_nothing_kept_pins_scarce_addresses(kind, late):
+    succeed(build("lifecycle/limits.c"), "a_reused_heap_leaves_its_addresses_to_the_program",
+            *[kind] * late, limits=None if late else {kind: 96 * MIB})
+
+
+def test_setting_a_resource_limit():
+    succeed(build("lifecycle/limits.c"), "resource_limits_work_as_libcs")
+
+
 @pytest.mark.parametrize("name", [
     "the_range_cannot_grow", "locked_memory",
     pytest.param("a_seccomp_allow_list", marks=pytest.mark.no_limit),

@@ -13,6 +13,7 @@ LAYOUT = int(re.search(r"_layout(\d+)", (ROOT / "include/sgipool_list.h").read_t
 EXPORTS = """
     malloc free calloc realloc aligned_alloc memalign posix_memalign valloc pvalloc
     malloc_usable_size free_sized free_aligned_sized cfree malloc_trim mallinfo mallinfo2
+    setrlimit setrlimit64 prlimit prlimit64
     malloc_stats malloc_info mallopt
     __libc_malloc __libc_calloc __libc_memalign __libc_free __libc_realloc
     _Znwm _Znam _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm

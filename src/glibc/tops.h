@@ -13,6 +13,6 @@ void tops_hold(bool held);
 void tops_shorten(void);
 bool tops_are_held(void);
 
-/* Frees a live block of a heap, or makes it the region's handle. If it is small, glibc also sorts some
- * thousands of that arena's holes, whose small ones a trim then need not visit. */
+/* Frees a live block of a heap, or makes it the region's handle. If it is small, glibc also sorts
+ * some thousands of that arena's holes, whose small ones a trim then need not visit. */
 void tops_free(struct region *region, void *block);

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from harness import EMULATOR, SHARED, build, scenarios, succeed
+from harness import SHARED, build, scenarios, succeed
 
 BUILDS = {
     "optimised": ("-O2", "-fomit-frame-pointer"),

@@ -45,7 +45,7 @@ __attribute__((constructor(101))) static void start(void)
     pool_start(settings.max_size);
     ledger_start(environ, settings.limit);
     decay_start();
-    list_ids_start(settings.max_size);
+    list_ids_start(settings.max_size, settings.stats);
     thread_start();
     oom_start();
     background_start();

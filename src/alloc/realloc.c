@@ -29,6 +29,12 @@ static size_t room_for(size_t size)
     return min_size(size / 8 + size / 32, 4 * MIB) + BLOCK_STEP;
 }
 
+/* A heap extends a block in place, so there only the smallest steps are worth saving. */
+static size_t room_in_heap(size_t had, size_t size)
+{
+    return size - had - 1 < had / 32 ? room_for(size) / 2 : 0;
+}
+
 static bool may_come_from_shelf(size_t size)
 {
     return PEEK(shelf_shares_large) && size > list_block_size(FIRST_LARGE_CLASS - 1) &&
@@ -43,7 +49,7 @@ void *request_resize(struct request *request)
     size_t size = request->size, had = excess(ledger_size(old), HEADER_SIZE);
     if (size > had && ledger_may_keep() && !request->is_exact) {
         if (is_small_step(had, size)) {
-            size += ledger_has_header(old) ? 0 : room_for(size);
+            size += ledger_has_header(old) ? room_in_heap(had, size) : room_for(size);
         } else if (may_come_from_shelf(size)) {
             if ((block = large_take(request->thread, size))) {
                 memcpy(block, old, had);
@@ -95,13 +101,14 @@ ALWAYS_INLINE bool is_plainly_live(void *block)
 
 /* A buffer may be extended many times, so this skips all that has no interest in the call. NULL if
  * something has, or if libc fails. */
-ALWAYS_INLINE void *resize_unwatched(void *old, size_t size)
+ALWAYS_INLINE void *resize_unwatched(void *old, size_t had, size_t size)
 {
     struct thread *thread = thread_current();
     if (UNLIKELY(!thread || settings.limit || settings.stats || sampler_is_on() ||
                  mailbox_has_news() || !ledger_has_header(old) || size > GREATEST_REUSED ||
                  may_come_from_shelf(size)))
         return NULL;
+    size += ledger_may_keep() ? room_in_heap(had, size) : 0;
     void *block = ledger_resize(&thread->ledger, old, size);
     if (UNLIKELY(thread->ledger.has_news)) {
         request_follow_growth(thread, block);
@@ -136,5 +143,5 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
     bool is_small = is_small_step(old_size, size);
     if (is_plain && size > old_size && size <= (is_small ? GREATEST_MOVED : GREATEST_CACHED))
         return move(old, old_size, size + (is_small ? room_for(size) : 0), caller);
-    return (is_plain ? resize_unwatched(old, size) : NULL) ?: resize_in_libc(old, size, caller);
+    return (is_plain ? resize_unwatched(old, old_size, size) : NULL) ?: resize_in_libc(old, size, caller);
 }

@@ -205,8 +205,6 @@ void *request_attempt(struct request *request)
 static NOINLINE void end_countdown(struct request *request, struct sgipool_list *list)
 {
     size_t period = tick(request->thread);
-    if (UNLIKELY(settings.stats) && request->list >= FIRST_LIBC_LIST)
-        period = 0; /* the statistics need each one's size */
     if (sampler_is_on()) {
         request->sampled = (list->sample_at ?: sampler_draw_gap()) <= request->size;
         size_t gap = sampler_draw_gap();
@@ -244,14 +242,16 @@ static void count(struct request *request)
     request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;
 }
 
-/* A list of the pool's has counted the request, even if libc has served it in the end. */
+/* A list has counted the request, even if it has failed or has not got that list's kind of block. */
 static NOINLINE void count_for_statistics(const struct request *request, void *block)
 {
-    if (pool_owns(block))
+    size_t id = request->thread ? request->list : 0;
+    if (block && id && pool_owns(block) == (id < FIRST_LIBC_LIST))
         return;
-    if (request->thread && request->list && request->list < FIRST_LIBC_LIST)
-        request->thread->cache.lists[request->list].requests--;
-    counters_note_libc(request->size, block);
+    if (id)
+        request->thread->cache.lists[id].requests--;
+    if (block)
+        counters_note_libc(request->size, block);
 }
 
 /* A request that succeeds in the end leaves errno as it was. */
@@ -271,12 +271,14 @@ void *route_slowly(size_t size, enum call call, size_t alignment, void *old, con
     request.list = choose_list(&request);
     count(&request);
     void *block = attempt(&request);
-    if (UNLIKELY(!block) && !(block = oom_serve(&request)))
+    if (UNLIKELY(!block))
+        block = oom_serve(&request);
+    if (UNLIKELY(settings.stats))
+        count_for_statistics(&request, block);
+    if (UNLIKELY(!block))
         return NULL;
     if (UNLIKELY(request.sampled))
         sampler_record(block, size, request.caller);
-    if (UNLIKELY(settings.stats))
-        count_for_statistics(&request, block);
     if (UNLIKELY(request.wants_tick) || mailbox_has_news())
         tick(request.thread);
     *error = saved;

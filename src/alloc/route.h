@@ -110,7 +110,7 @@ ALWAYS_INLINE size_t route_aligned_list(size_t alignment, size_t size)
         return 0;
     if (last < PEEK(list_greatest_pooled))
         return list_for_malloc(last + 1);
-    return list_for_libc_request(size);
+    return size > PEEK(list_greatest_pooled) ? list_for_malloc(size) : list_for_libc_request(size);
 }
 
 ALWAYS_INLINE void *route_aligned(size_t alignment, size_t size, enum call call)

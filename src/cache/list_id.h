@@ -13,7 +13,7 @@ enum {
     FIRST_LARGE_CLASS = FIRST_LIBC_LIST + CLASSES_IN_DOUBLING * 8 + 1, /* above 32 KiB */
     LIBC_LIST_END = FIRST_LIBC_LIST + CLASSES_IN_DOUBLING * 13 + 1,    /* up to GREATEST_LISTED */
     LIBC_CLASS_END = LIBC_LIST_END + CLASSES_IN_DOUBLING * 5,          /* up to GREATEST_REUSED */
-    TABLED_SIZES = 4096,
+    TABLED_SIZES = 4096 + HEADER_SIZE,
 };
 
 /* For malloc's hit: each list's offset in bytes, by (size + 7) / 8. Before start-up all lead to
@@ -22,7 +22,8 @@ extern HIDDEN uint16_t list_offsets[TABLED_SIZES / 8 + 1];
 /* SGIPOOL_MAX_SIZE, rounded up to 8; 0 before start-up. */
 extern HIDDEN size_t list_greatest_pooled;
 
-void list_ids_start(size_t max_size);
+/* is_counted: whether no list may serve sizes on both sides of a power of two, for the statistics. */
+void list_ids_start(size_t max_size, bool is_counted);
 
 ALWAYS_INLINE bool list_ids_are_set(void)
 {

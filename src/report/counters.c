@@ -5,7 +5,7 @@
 #include "cache/shelf.h"
 #include "limit/limit.h"
 
-/* Relaxed atomics. The pool's requests are counted by their lists instead. */
+/* Relaxed atomics. Nearly all requests are counted by their lists instead. */
 static struct tally {
     uint64_t requests[BANDS], misses[BANDS], bytes;
 } CACHE_ALIGNED tallies[SHARD_COUNT] BULKY;
@@ -44,9 +44,22 @@ void counters_note_miss(size_t size)
         sum;                                                                                       \
     })
 
+/* A list's size is 8 more than a round number, and list_ids_start keeps those sizes off it. */
+static size_t band_of_list(size_t id)
+{
+    size_t size = list_block_size(id);
+    return size > settings.max_size ? band_of(max_size(size - HEADER_SIZE, settings.max_size + 1))
+                                    : BANDS - 1;
+}
+
 uint64_t counters_band(size_t band)
 {
-    return SUM(requests[band]);
+    uint64_t count = SUM(requests[band]);
+    for (struct thread *thread = thread_newest(); thread && settings.stats; thread = thread->older)
+        EACH_LIST(thread, id)
+            if (id >= FIRST_LIBC_LIST && band_of_list(id) == band)
+                count += list_requests(&thread->cache.lists[id]);
+    return count;
 }
 
 uint64_t counters_band_misses(size_t band)
@@ -69,6 +82,10 @@ static void add_list(struct figures *figures, const struct sgipool_list *list, s
     struct sgipool_stats *stats = &figures->stats;
     uint64_t requests = settings.stats ? list_requests(list) : 0;
     size_t size = list_block_size(id);
+    if (id >= FIRST_LIBC_LIST) {
+        figures->libc_bytes += requests * size;
+        return;
+    }
     struct sgipool_class_stats *row = &stats->classes[id - FIRST_CLASS];
     row->live_blocks = excess(row->live_blocks, list_length(list));
     row->requests += requests;
@@ -97,8 +114,7 @@ void counters_read(struct figures *figures)
         pending += ledger_pending(&thread->ledger);
         figures->libc_kept += list_libc_bytes(thread);
         EACH_LIST(thread, id)
-            if (id < FIRST_LIBC_LIST)
-                add_list(figures, &thread->cache.lists[id], id);
+            add_list(figures, &thread->cache.lists[id], id);
     }
     for (size_t i = 0; i < stats->class_count; i++)
         stats->pool_live += stats->classes[i].live_blocks * stats->classes[i].block_size;

@@ -40,7 +40,7 @@ static inline void start_heap(char *setting)
     pool_start(settings.max_size);
     ledger_start(environment, settings.limit);
     decay_start();
-    list_ids_start(settings.max_size);
+    list_ids_start(settings.max_size, settings.stats);
     thread_start();
 }
 

@@ -143,5 +143,6 @@ void *route_realloc_slowly(void *old, size_t size, const void *caller)
     bool is_small = is_small_step(old_size, size);
     if (is_plain && size > old_size && size <= (is_small ? GREATEST_MOVED : GREATEST_CACHED))
         return move(old, old_size, size + (is_small ? room_for(size) : 0), caller);
-    return (is_plain ? resize_unwatched(old, old_size, size) : NULL) ?: resize_in_libc(old, size, caller);
+    return (is_plain ? resize_unwatched(old, old_size, size) : NULL)
+               ?: resize_in_libc(old, size, caller);
 }

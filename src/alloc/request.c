@@ -73,7 +73,7 @@ void request_follow_growth(struct thread *thread, const void *block)
     size_t heap = not_negative(PEEK(region_totals.counts.live));
     size_t bytes = min_size(round_up(heap / HUGE_DIVISOR, HUGE_PAGE_SIZE), 4 * HUGE_PAGE_SIZE);
     if (block && heap >= HUGE_PAGES_FROM && may_take_huge_page() && !settings.limit_share)
-        huge_extend(&batch->huge, block, bytes, !decay_keeps_all());
+        huge_extend(block, bytes, !decay_keeps_all());
 }
 
 static NOINLINE void *from_libc_alone(struct request *request)
@@ -242,7 +242,8 @@ static void count(struct request *request)
     request->sampled = sampler_is_on() && sampler_draw_gap() <= request->size;
 }
 
-/* A list has counted the request, even if it has failed or has not got that list's kind of block. */
+/* A list has counted the request, even if it has failed or has not got that list's kind of block.
+ */
 static NOINLINE void count_for_statistics(const struct request *request, void *block)
 {
     size_t id = request->thread ? request->list : 0;

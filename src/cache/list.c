@@ -221,12 +221,12 @@ static void spill_to_pool(struct thread *thread, size_t id, void *block)
     sgipool_link(&thread->cache, list, block, list->size);
 }
 
-/* A list that only overflows comes to hold one batch for the shelf, or nothing. */
+/* A list that only overflows comes to hold one batch. */
 static void spill_to_shelf(struct thread *thread, size_t id, void *block)
 {
     struct sgipool_list *list = &thread->cache.lists[id];
     size_t count = list_length(list) + 1;
-    size_t least = shelf_wants(id) ? min_size(SHELF_BATCH_BYTES / list->size, LEAST_CAPACITY) : 0;
+    size_t least = min_size(SHELF_BATCH_BYTES / list->size, LEAST_CAPACITY);
     sgipool_set_next(block, seal_secret, detach(list), list->size);
     note_spilled(list, count);
     if (list->spilled > greatest_capacity(list) && list->capacity > least)
@@ -237,16 +237,19 @@ static void spill_to_shelf(struct thread *thread, size_t id, void *block)
 
 void list_release(struct thread *thread, size_t id, void *block)
 {
-    note_spilled(list_get(thread, id), 1);
+    struct sgipool_list *list = list_get(thread, id);
+    note_spilled(list, 1);
     shelf_note_release(id);
     ledger_release(&thread->ledger, block);
+    if (UNLIKELY(list->capacity && !shelf_wants(id) && list->spilled > greatest_capacity(list)))
+        flush(thread, id, 0);
 }
 
 void list_overflow(struct thread *thread, size_t id, void *block)
 {
     if (is_pooled(id))
         spill_to_pool(thread, id, block);
-    else if (thread->cache.lists[id].capacity || shelf_wants(id))
+    else if (shelf_wants(id))
         spill_to_shelf(thread, id, block);
     else
         list_release(thread, id, block);

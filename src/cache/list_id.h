@@ -22,7 +22,8 @@ extern HIDDEN uint16_t list_offsets[TABLED_SIZES / 8 + 1];
 /* SGIPOOL_MAX_SIZE, rounded up to 8; 0 before start-up. */
 extern HIDDEN size_t list_greatest_pooled;
 
-/* is_counted: whether no list may serve sizes on both sides of a power of two, for the statistics. */
+/* is_counted: whether no list may serve sizes on both sides of a power of two, for the statistics.
+ */
 void list_ids_start(size_t max_size, bool is_counted);
 
 ALWAYS_INLINE bool list_ids_are_set(void)

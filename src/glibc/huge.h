@@ -7,13 +7,12 @@
 
 /* A thread's record. All zeroes is the start. */
 struct huge_growth {
-    size_t spanned;     /* bytes of new blocks that lie beyond their first page */
-    size_t dense;       /* the recent growth by small requests, less a multiple of those */
-    uintptr_t frontier; /* the last place that was made huge */
+    size_t spanned; /* bytes of new blocks that lie beyond their first page */
+    size_t dense;   /* the recent growth by small requests, less a multiple of those */
 };
 
 /* The heap has grown by this much, up to a new block. Returns whether it is dense, and will reach
  * the place of a huge page before it has grown as much again. */
 bool huge_note_growth(struct huge_growth *growth, const void *block, size_t bytes);
 /* Faults in this many bytes from that place on. may_purge: whether pages may leave for that. */
-void huge_extend(struct huge_growth *growth, const void *block, size_t bytes, bool may_purge);
+void huge_extend(const void *block, size_t bytes, bool may_purge);

@@ -17,7 +17,8 @@ struct figures {
     uint64_t pool_bytes, libc_bytes; /* requested so far, each rounded up to its class */
 };
 
-/* A request that got a block of libc's, and that no list counts. Call it only while statistics are on. */
+/* A request that got a block of libc's, and that no list counts. Call it only while statistics are
+ * on. */
 void counters_note_libc(size_t size, void *block);
 void counters_note_oom(void);
 void counters_note_oom_failure(void);

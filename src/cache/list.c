@@ -289,7 +289,7 @@ size_t list_libc_bytes(const struct thread *thread)
 void list_flush_libc(struct thread *thread)
 {
     EACH_LIST(thread, id)
-        if (!is_pooled(id))
+        if (!is_pooled(id) && !shelf_wants(id))
             flush(thread, id, thread->cache.lists[id].capacity);
     ledger_flush(&thread->ledger);
 }

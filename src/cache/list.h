@@ -30,7 +30,7 @@ void list_overflow(struct thread *thread, size_t id, void *block);
 /* Empties the lists that have been used little since the last review, and halves the others if the
  * thread has more than its share of the budget. */
 void list_review(struct thread *thread);
-/* Empties those of libc's blocks, which keep their capacity. */
+/* Empties those of libc's blocks that the shelf does not want. They keep their capacity. */
 void list_flush_libc(struct thread *thread);
 /* Empties all of them. */
 void list_flush_all(struct thread *thread);

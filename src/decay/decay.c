@@ -260,7 +260,7 @@ static size_t own_listed(void)
 /* What has grown decides which idle memory is of no use to it. */
 enum growth { IN_POOL, IN_MAPPINGS, IN_ONLY_ARENA, BESIDE_ARENAS };
 
-/* Rule 5 for the shelf. Returns whether it has freed blocks of the arenas. */
+/* Rule 5 for the shelf. Returns whether it has blocks that may yet serve an arena. */
 static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, size_t grown,
                                uint64_t now)
 {
@@ -275,7 +275,9 @@ static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, siz
     if (crowding(heaps) <= stranded ||
         state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)
         return false;
-    close_shelf(LIBC_LIST_END, false);
+    /* Classes that were in use since the last growth get one more allowance. */
+    close_shelf(LIBC_LIST_END,
+                !surplus(&(struct heap){.resident = state.most_needed}, crowding(heaps)));
     if (thread_current())
         list_flush_libc(thread_current());
     while (shelf_drain(&state.ledger) && excess(state.shelved, shelf_read().now) < grown)
@@ -292,8 +294,8 @@ static void make_room(struct heap heaps[SIDES], enum growth growth, size_t grown
         read_heaps(heaps);
     if (!crowding(heaps))
         return;
-    bool has_freed = make_room_on_shelf(heaps, growth, grown, now);
-    if (growth == IN_ONLY_ARENA || (growth == BESIDE_ARENAS && has_freed) || !crowding(heaps) ||
+    bool may_serve = make_room_on_shelf(heaps, growth, grown, now);
+    if (growth == IN_ONLY_ARENA || (growth == BESIDE_ARENAS && may_serve) || !crowding(heaps) ||
         region_idle(&region_totals.counts) <= BASE_ALLOWANCE)
         return;
     if (growth == BESIDE_ARENAS)

@@ -87,7 +87,7 @@ UNIT(a_listed_size_takes_a_larger_block_too)
 
 UNIT(the_rest_of_a_batch_of_larger_blocks_stays_on_the_shelf)
 {
-    const size_t size = 64 * KIB;
+    const size_t size = 256 * KIB;
     start();
     size_t id = list_for_libc_request(size);
     char *first = take(size), *second = take(size);
@@ -95,9 +95,9 @@ UNIT(the_rest_of_a_batch_of_larger_blocks_stays_on_the_shelf)
     sgipool_set_next(second, seal_secret, NULL, LEAST_BLOCK);
     shelf_demand[id] = SHELF_WANTED;
     shelf_put(thread_current(), id, (struct shelf_batch){first, 2});
-    assert_ptr_equal(take(40 * KIB), first);
+    assert_ptr_equal(take(160 * KIB), first);
     assert_heap_valid();
-    assert_ptr_equal(take(40 * KIB), second);
+    assert_ptr_equal(take(160 * KIB), second);
 }
 
 UNIT(a_miss_widens_the_largest_block_that_is_too_small_and_keeps_its_pages)

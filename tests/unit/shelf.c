@@ -111,13 +111,14 @@ UNIT(blocks_without_room_for_a_label_are_never_wanted)
 UNIT(large_classes_are_wanted_only_once_threads_share_them)
 {
     start();
-    size_t id = list_for_libc_request(64 * KIB);
-    use_once(64 * KIB);
-    use_once(64 * KIB);
+    use_once(MIB); /* glibc now takes such blocks from its heap */
+    size_t id = list_for_libc_request(256 * KIB);
+    use_once(256 * KIB);
+    use_once(256 * KIB);
     assert_false(shelf_wants(id));
     shelf_shares_large = true;
     list_flush_all(own);
-    use_once(64 * KIB);
+    use_once(256 * KIB);
     assert_true(shelf_wants(id));
 }
 

@@ -124,7 +124,8 @@ ALWAYS_INLINE void *from_list(struct request *request)
         shelf_raise_demand(id, SHELF_RELEASED);
     if (UNLIKELY(settings.stats))
         counters_note_miss(request->size);
-    bool is_kept = (list->capacity || shelf_wants(id)) && !request->is_exact;
+    bool is_displaced = UNLIKELY(settings.stats) && id != list_for_libc_request(request->size);
+    bool is_kept = (list->capacity || shelf_wants(id) || is_displaced) && !request->is_exact;
     return obtain(request, is_kept ? list->size : request->size);
 }
 

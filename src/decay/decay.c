@@ -117,13 +117,21 @@ static size_t in_use(const struct heap *heap)
     return excess(heap->resident, heap->idle);
 }
 
-/* Rule 1. A trim threshold that the user has set adds to it. */
+/* Rule 1. */
+static size_t allowance(size_t in_use)
+{
+    return BASE_ALLOWANCE + in_use / ALLOWANCE_DIVISOR;
+}
+
+/* How many of these bytes may leave, given what the user has said to keep. */
+static size_t unprotected(size_t bytes)
+{
+    return !bytes || decay_keeps_all() ? 0 : excess(bytes, thresholds_tuned_trim());
+}
+
 static size_t surplus(const struct heap *heap, size_t idle)
 {
-    if (idle <= BASE_ALLOWANCE || decay_keeps_all())
-        return 0;
-    return excess(idle,
-                  BASE_ALLOWANCE + in_use(heap) / ALLOWANCE_DIVISOR + thresholds_tuned_trim());
+    return unprotected(excess(idle, allowance(in_use(heap))));
 }
 
 /* What rule 3 does not cover of these idle bytes. */
@@ -244,11 +252,15 @@ static void trim_late(uint64_t now)
 }
 
 /* How much the process is above all that it has ever needed, and an allowance. */
+static size_t past_peak(const struct heap heaps[SIDES])
+{
+    return excess(heaps[POOL].resident + heaps[LIBC].resident,
+                  state.most_needed + allowance(state.most_needed));
+}
+
 static size_t crowding(const struct heap heaps[SIDES])
 {
-    size_t resident = heaps[POOL].resident + heaps[LIBC].resident;
-    struct heap at_peak = {.resident = state.most_needed};
-    return surplus(&at_peak, excess(resident, state.most_needed));
+    return unprotected(past_peak(heaps));
 }
 
 /* Of the lists, only the caller's own can be emptied. */
@@ -260,7 +272,8 @@ static size_t own_listed(void)
 /* What has grown decides which idle memory is of no use to it. */
 enum growth { IN_POOL, IN_MAPPINGS, IN_ONLY_ARENA, BESIDE_ARENAS };
 
-/* Rule 5 for the shelf. Returns whether it has blocks that may yet serve an arena. */
+/* Rule 5 for the shelf. Returns whether it has blocks that may yet serve an arena. Freeing those
+ * moves no page, so it happens whatever the user has said to keep. */
 static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, size_t grown,
                                uint64_t now)
 {
@@ -272,12 +285,11 @@ static bool make_room_on_shelf(struct heap heaps[SIDES], enum growth growth, siz
     account->lost_late += growth == IN_MAPPINGS ? PEEK(ledger_elsewhere.unmapped) - before : 0;
     refresh(heaps);
     size_t stranded = growth == BESIDE_ARENAS ? region_idle(&region_totals.counts) : 0;
-    if (crowding(heaps) <= stranded ||
+    if (past_peak(heaps) <= stranded ||
         state.shelved - shelf_read().large + own_listed() <= BASE_ALLOWANCE / 2)
         return false;
     /* Classes that were in use since the last growth get one more allowance. */
-    close_shelf(LIBC_LIST_END,
-                !surplus(&(struct heap){.resident = state.most_needed}, crowding(heaps)));
+    close_shelf(LIBC_LIST_END, past_peak(heaps) <= allowance(state.most_needed));
     if (thread_current())
         list_flush_libc(thread_current());
     while (shelf_drain(&state.ledger) && excess(state.shelved, shelf_read().now) < grown)
@@ -292,7 +304,7 @@ static void make_room(struct heap heaps[SIDES], enum growth growth, size_t grown
     while (growth != IN_POOL && crowding(heaps) &&
            pool_purge(crowding(heaps) + BASE_ALLOWANCE / 2, true))
         read_heaps(heaps);
-    if (!crowding(heaps))
+    if (!past_peak(heaps))
         return;
     bool may_serve = make_room_on_shelf(heaps, growth, grown, now);
     if (growth == IN_ONLY_ARENA || (growth == BESIDE_ARENAS && may_serve) || !crowding(heaps) ||
@@ -343,9 +355,12 @@ static bool give_from_libc(struct heap heaps[SIDES], bool is_newly_due, uint64_t
 
 /* One kept block can pin all the addresses of a heap, which count towards RLIMIT_AS and
  * RLIMIT_DATA. So once those matter, libc is left to manage its own blocks. */
-static void watch_addresses(size_t needed)
+static void watch_addresses(void)
 {
-    if (needed <= PEEK(address_limit) / CRAMPED_DIVISOR || PEEK(ledger_is_cramped))
+    if (state.most_needed <= PEEK(address_limit) / CRAMPED_DIVISOR || PEEK(ledger_is_cramped))
+        return;
+    decay_read_resource_limits(); /* the child of a vfork may have told us of its own */
+    if (state.most_needed <= PEEK(address_limit) / CRAMPED_DIVISOR)
         return;
     POKE(ledger_is_cramped, true);
     close_shelf(LIBC_CLASS_END, false);
@@ -362,7 +377,7 @@ static void follow_growth(struct heap heaps[SIDES], uint64_t now)
     if (needed > state.most_needed)
         state.most_needed = max_size(state.most_needed, excess(needed, own_listed()));
     set_list_budget(needed);
-    watch_addresses(needed);
+    watch_addresses();
     enum growth growth = pool_grew > libc_grew   ? IN_POOL
                          : mapped                ? IN_MAPPINGS
                          : PEEK(shards_used) > 1 ? BESIDE_ARENAS

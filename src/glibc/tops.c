@@ -24,6 +24,7 @@ static void *resize(void *block, size_t size)
 /* The request sorts holes, unless the block can grow in place. */
 static void free_noticeably(void *block)
 {
+    header_mark_freed(block);
     libc_free(resize(block, NOTICED));
 }
 

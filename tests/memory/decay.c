@@ -395,6 +395,17 @@ SCENARIO(a_late_refault_is_paid_for)
     CHECK(is_gone());
 }
 
+/* realloc makes blocks of a wanted class's very size, and no request takes them. */
+SCENARIO(the_shelf_does_not_pile_up)
+{
+    begin();
+    for (int i = 0; i < 3; i++)
+        free(OPAQUE(malloc(size)));
+    for (size_t made = 0; made < 4 * HEAP; made += size)
+        free(OPAQUE(memset(realloc(OPAQUE(malloc(size / 4)), size), 1, size)));
+    CHECK(resident() < base + 2 * LITTLE);
+}
+
 SCENARIO(the_clock_may_step_back)
 {
     begin();

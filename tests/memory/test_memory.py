@@ -10,7 +10,7 @@ LOCKED = "locked_memory_goes_back"
 THINNED = "thinning_out_leaves_little_for_a_trim"
 BUFFERS = [name for name in scenarios(DECAY) if name.startswith("buffers_")]
 TAKE_SETTINGS = {"the_delay_is_as_set", "nothing_goes_back_by_itself", "faults_of_rounds",
-                 "a_late_refault_is_paid_for"}
+                 "a_late_refault_is_paid_for", "the_shelf_does_not_pile_up"}
 
 
 def decay(*words, **options):
@@ -61,6 +61,13 @@ def test_a_pool_of_threads_holds_one_buffer(mib):
                          ids=["in full", "for ten delays"])
 def test_a_late_refault_is_paid_for(size, delay, kept_ms, gone_ms):
     decay("a_late_refault_is_paid_for", size, kept_ms, gone_ms, PURGE_DELAY=delay)
+
+
+@pytest.mark.parametrize("size", [8192, 65536])
+@pytest.mark.parametrize("variables", [
+    {}, {"SGIPOOL_PURGE_DELAY": "never"}, {"MALLOC_TRIM_THRESHOLD_": "-1"}], ids=str)
+def test_the_shelf_does_not_pile_up(size, variables):
+    decay("the_shelf_does_not_pile_up", size, env=variables)
 
 
 def test_a_scenario_fails_without_its_clock():

@@ -89,6 +89,7 @@ UNIT(the_rest_of_a_batch_of_larger_blocks_stays_on_the_shelf)
 {
     const size_t size = 256 * KIB;
     start();
+    thresholds_note_unmapped(MIB);
     size_t id = list_for_libc_request(size);
     char *first = take(size), *second = take(size);
     sgipool_set_next(first, seal_secret, second, LEAST_BLOCK);
